@@ -1,0 +1,79 @@
+"""Step 1: gather slides and labels, find the tissue, and deal the cases out to train, val and test.
+
+    python 01_prepare_data.py runs/demo --study glomeruli                          # generated slides
+    python 01_prepare_data.py runs/mine --study glomeruli --slides slides.csv
+    python 01_prepare_data.py runs/mine --study tubules.toml --slides scans/ --mpp 0.25
+    python 01_prepare_data.py runs/mine                                            # after editing labels or the sheet
+
+Then look at RUN/tissue/*.jpg: labels and tissue outlines should sit where you expect them.
+"""
+
+from collections import Counter
+
+from lib import cli
+from lib.annotations.shapes import Labels
+from lib.discovery import find_slides
+from lib.errors import InputError
+from lib.files import write_bytes
+from lib.intake import describe_classes, import_labels, settle_scale
+from lib.phantoms import write_phantoms
+from lib.report.overlays import tissue_picture
+from lib.run import Run
+from lib.sheet import SPLITS, Entry
+from lib.slides import Slide
+from lib.splits import assign_splits
+from lib.study import built_in_studies, load_study
+from lib.tissue import TISSUE_MPP, area_mm2, tissue_mask
+
+
+def main() -> None:
+    parser = cli.parser_for(__doc__)
+    parser.add_argument("--study", help=f"{', '.join(built_in_studies())} or a TOML file; a new run needs one")
+    parser.add_argument("--recipe", help="a set of values in the study file (default: fast)")
+    cli.add_slide_options(parser)
+    args = parser.parse_args()
+    run = Run(args.run)
+    if not args.study and not run.study_path.is_file():
+        raise InputError(f"a new run needs --study: {', '.join(built_in_studies())} or a TOML file")
+    study = load_study(args.study or run.study_path, args.recipe)
+
+    # The slides: those that the run has already and those named now, or else phantoms.
+    entries = run.entries_with(find_slides(args.slides, args.mpp, pair_labels=True))
+    if not entries and not study.phantoms:
+        raise InputError(f"the study {study.name} has no phantoms: name its slides with --slides")
+    if args.study:
+        run.save_study(study)
+    if not entries:
+        print("no slides named: generating phantoms")
+        entries = run.entries_with(write_phantoms(run.folder / "phantoms"))
+
+    # Whole cases go to a split, since sections of one case resemble each other.
+    assign_splits(entries, study.splits)
+
+    # Each slide's scale, tissue and labels.
+    label_counts: Counter[str] = Counter()
+
+    def prepare(entry: Entry) -> str:
+        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
+            scale = settle_scale(entry, slide)
+            overview = slide.overview(TISSUE_MPP)
+            tissue = tissue_mask(overview, TISSUE_MPP)
+            annotations = import_labels(run, entry, study, slide, tissue)
+        picture = tissue_picture(overview, tissue, Labels.of(annotations, study.classes), TISSUE_MPP / slide.mpp)
+        write_bytes(run.path("tissue", entry, ".jpg"), picture)
+        label_counts.update(annotation.name for annotation in annotations)
+        return f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {describe_classes(annotations)}"
+
+    failed = cli.for_each_slide(entries, prepare)
+    run.save_entries(entries)
+
+    split_counts = Counter(entry.split if entry.annotations else "unlabelled" for entry in entries)
+    summary = ", ".join(f"{split_counts[split]} {split}" for split in (*SPLITS, "unlabelled") if split_counts[split])
+    print(f"{run.sheet_path} lists the slides ({summary}); edit it to change cases, splits or scales")
+    cli.exit_if_any(failed, len(entries))
+    if label_counts and (absent := [name for name in study.classes if name not in label_counts]):
+        raise InputError(f"no slide has a label of {' or '.join(absent)}; the files have {', '.join(label_counts)}")
+
+
+if __name__ == "__main__":
+    cli.run_step(main)

@@ -1,0 +1,90 @@
+"""Step 4: find the objects on whole slides, and write them for QuPath.
+
+    python 04_detect.py runs/quick --model glomeruli --slides biopsy.svs scans/    # no labels, no training
+    python 04_detect.py runs/mine                                                  # the run's own model and slides
+    python 04_detect.py runs/new --model runs/mine --slides photo.jpg --mpp 2.0
+
+Open the slide in QuPath and drag RUN/detections/<slide>.geojson onto it.
+"""
+
+import time
+
+import msgspec
+
+from lib import cli
+from lib.detection import detect_slide
+from lib.discovery import find_slides
+from lib.errors import InputError
+from lib.files import file_digest, fingerprint
+from lib.intake import import_labels, settle_scale
+from lib.models.card import find_model, load_model
+from lib.models.runtime import onnx_predict
+from lib.results import Detector, current_record, save_detections
+from lib.run import Run
+from lib.sheet import Entry
+from lib.slides import Slide
+from lib.splits import assign_splits
+from lib.tissue import TISSUE_MPP, area_mm2, tissue_mask
+
+
+def main() -> None:
+    parser = cli.parser_for(__doc__)
+    parser.add_argument("--model", help="glomeruli, or another run's folder (default: this run's own model)")
+    parser.add_argument("--threshold", type=cli.positive_number, metavar="T", help="in place of the model's, 0.05 to 1")
+    cli.add_slide_options(parser)
+    args = parser.parse_args()
+    run = Run(args.run)
+    if args.threshold and not 0.05 <= args.threshold <= 1:
+        raise InputError("--threshold is a score, from 0.05 to 1")
+
+    # The model sets the scale. A run without a study takes the model's.
+    model, card = load_model(find_model(args.model or str(run.model_dir)))
+    is_new_run = not run.study_path.is_file()
+    study = card.study if is_new_run else msgspec.structs.replace(run.study(), mpp=card.study.mpp)
+    if study.classes != card.study.classes:
+        raise InputError(
+            f"the model finds {', '.join(card.study.classes)}, but this run is of {', '.join(study.classes)}"
+        )
+    detector = Detector(args.model or "", fingerprint(model, study.mpp, study.tiling), args.threshold or card.threshold)
+    predict = onnx_predict(model)
+    trained_on = {used.digest for used in card.data if used.split == "train"}
+
+    # The slides: those that the run has already, and those named now.
+    known = {entry.slide for entry in run.entries_with([])}
+    newcomers = find_slides(args.slides, args.mpp, pair_labels=False)
+    entries = run.entries_with(newcomers) if newcomers else run.entries()
+    with_new_labels = {entry.slide for entry in newcomers if entry.annotations}
+    assign_splits([entry for entry in entries if entry.slide in with_new_labels or entry.split], shares=None)
+    if is_new_run:
+        run.save_study(study)
+
+    def detect(entry: Entry) -> str:
+        started = time.perf_counter()
+        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
+            scale = settle_scale(entry, slide)
+            record = current_record(run, entry, study)
+            is_done = record is not None and record.detector == detector
+            if is_done and entry.slide not in with_new_labels:
+                return "done already"
+            tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
+            if entry.slide in with_new_labels:
+                import_labels(run, entry, study, slide, tissue)
+            if is_done:
+                return "done already"
+            # A sliding window over the tissue, merged across its seams.
+            candidates_l0 = detect_slide(slide, tissue, predict, study)
+        found = save_detections(run, entry, study, candidates_l0, detector, file_digest(entry.slide) in trained_on)
+        counts = ", ".join(f"{sum(found.classes == index)} {name}" for index, name in enumerate(study.classes))
+        return f"{counts} in {area_mm2(tissue, TISSUE_MPP):.1f} mm²; {scale}; {time.perf_counter() - started:.1f} s"
+
+    run.save_entries(entries)
+    failed = cli.for_each_slide(entries, detect)
+    # A file that proved to be no slide does not stay in the run. A labelled one does: step 5 must miss it.
+    run.save_entries([entry for entry in entries if entry not in failed or entry.slide in known or entry.annotations])
+    if len(failed) < len(entries):
+        print(f"the detections are in {run.folder / 'detections'}")
+    cli.exit_if_any(failed, len(entries))
+
+
+if __name__ == "__main__":
+    cli.run_step(main)

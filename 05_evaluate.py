@@ -1,0 +1,74 @@
+"""Step 5: score the detections against the labels.
+
+    python 05_evaluate.py runs/mine
+
+A detection and a label match one to one, from the study's IoU on. Counts are summed over slides before precision,
+recall and F are taken, as in Kawazoe et al. Report the test split: train and val have shaped the model.
+"""
+
+from lib import cli
+from lib.annotations.shapes import Labels
+from lib.errors import InputError
+from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
+from lib.files import write_table
+from lib.metrics import Comparison
+from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery
+from lib.report.page import SlidePictures, report_evaluation
+from lib.results import load_detections, only_detector
+from lib.run import Run
+from lib.slides import Slide
+
+
+def main() -> None:
+    run = Run(cli.parser_for(__doc__).parse_args().run)
+    study = run.study()
+    entries = [entry for entry in run.entries() if entry.annotations]
+    if not entries:
+        print("no slide has labels, so there is nothing to score: go on with 06_applications.py")
+        return
+    if not all(entry.split for entry in entries):
+        raise InputError(f"some labelled slides have no split: run 01_prepare_data.py {run.folder} first")
+
+    # Every labelled slide is scored, or none: a subset must not pass for the whole.
+    slides, records = [], []
+    for entry in entries:
+        labels = Labels.of(run.annotations(entry), study.classes)
+        detections, record = load_detections(run, entry, study)
+        reported = Comparison.of(Labels.of(detections, study.classes).boxes_l0, labels, study.scoring.min_iou)
+        candidates = Comparison.of(record.candidates_l0(), labels, study.scoring.min_iou)
+        slides.append(ScoredSlide(entry, reported, candidates, record.seen_in_training))
+        records.append(record)
+    detector = only_detector(records)
+
+    # Micro-averaged scores with intervals over cases, and the curve over all thresholds.
+    metrics = metrics_table(slides, study.classes)
+    by_stain = stain_table(slides, study.classes)
+    curves = curve_table(slides, study.classes)
+    for name, table in (("metrics", metrics), ("metrics_by_stain", by_stain), ("pr_curve", curves)):
+        write_table(run.folder / "evaluation" / f"{name}.csv", table)
+
+    for row in metrics[(metrics["slide"] == "all") & (metrics["class"] != "mean")].to_dict("records"):
+        seen = row["slides_seen_in_training"] if row["split"] != "train" else 0
+        print(
+            f"{row['split']:>5} {row['class']}: F {row['f1']:.3f}, precision {row['precision']:.3f}, "
+            f"recall {row['recall']:.3f} ({row['tp']} hit, {row['fp']} false, {row['fn']} missed)"
+            + (f"; no fair score, as the model was trained on {seen} of these slides" if seen else "")
+        )
+
+    # Pictures of the mistakes, some of which will be mistakes of the labels.
+    pictures = []
+    for scored in slides:
+        hits, false_alarms, misses = scored.reported.hits, scored.reported.false_alarms, scored.reported.misses
+        with Slide(scored.entry.slide, scored.entry.mpp, study.mpp / 2) as slide:
+            overlay = boxes_picture(slide, {HIT: hits, FALSE_ALARM: false_alarms, MISS: misses})
+            galleries = {
+                "False alarms, most confident first": gallery(slide, false_alarms, FALSE_ALARM),
+                "Missed labels": gallery(slide, misses, MISS),
+            }
+        summary = f"{scored.entry.split}: {len(hits)} hit, {len(false_alarms)} false, {len(misses)} missed"
+        pictures.append(SlidePictures(scored.entry.name, summary, overlay, galleries))
+    print(f"the report is {report_evaluation(run, study, detector, metrics, by_stain, curves, pictures)}")
+
+
+if __name__ == "__main__":
+    cli.run_step(main)

@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO ?= runs/demo
+
+.PHONY: install demo test
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/python 01_prepare_data.py $(DEMO)/glomeruli --study glomeruli
+	$(BIN)/python 02_register.py $(DEMO)/glomeruli
+	$(BIN)/python 03_train.py $(DEMO)/glomeruli --minutes 2
+	$(BIN)/python 04_detect.py $(DEMO)/glomeruli
+	$(BIN)/python 05_evaluate.py $(DEMO)/glomeruli
+	$(BIN)/python 06_applications.py $(DEMO)/glomeruli
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest

@@ -1,0 +1,65 @@
+"""GeoJSON as QuPath reads and writes it."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import shapely
+from shapely.geometry import mapping, shape
+
+from ..errors import InputError
+from ..files import write_bytes
+from .shapes import Annotation
+
+
+def read_geojson(path: Path) -> list[Annotation]:
+    """Read a feature collection, a list of features, one feature or a bare geometry. Outlines come out valid."""
+    try:
+        document = json.loads(path.read_bytes())
+        features = document if isinstance(document, list) else document.get("features", [document])
+        return [_annotation(feature) for feature in features if feature.get("geometry", True)]
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError, shapely.errors.ShapelyError) as error:
+        raise InputError(f"{path}: not GeoJSON as QuPath writes it ({error})") from error
+
+
+def write_geojson(path: Path, annotations: Iterable[Annotation]) -> None:
+    features = [
+        {
+            "type": "Feature",
+            "geometry": mapping(_rounded(annotation.shape_l0)),
+            # In QuPath, annotations can be moved and deleted, so that users can correct them; detections cannot.
+            "properties": {"objectType": "annotation", "classification": {"name": annotation.name}}
+            | ({} if annotation.score is None else {"measurements": {"score": round(annotation.score, 4)}}),
+        }
+        for annotation in annotations
+    ]
+    write_bytes(path, json.dumps({"type": "FeatureCollection", "features": features}).encode())
+
+
+def _annotation(feature: dict[str, Any]) -> Annotation:
+    properties = feature.get("properties") or {}
+    name = properties.get("classification") or properties.get("name") or ""
+    if isinstance(name, dict):
+        name = name.get("name") or ": ".join(name["names"])
+    measurements = properties.get("measurements")
+    score = measurements.get("score") if isinstance(measurements, dict) else None
+    return Annotation(
+        str(name).strip(), _shape(feature.get("geometry", feature)), None if score is None else float(score)
+    )
+
+
+def _shape(geometry: dict[str, Any]) -> shapely.Geometry:
+    # HuBMAP's files call some polygons MultiPolygon; the nesting tells which they are.
+    if geometry["type"] == "MultiPolygon" and any(
+        isinstance(xy[0], int | float) for part in geometry["coordinates"] for xy in part
+    ):
+        geometry = geometry | {"type": "Polygon"}
+    flat = shapely.force_2d(shape(geometry))
+    return flat if flat.is_valid else shapely.make_valid(flat, method="structure", keep_collapsed=False)
+
+
+def _rounded(geometry: shapely.Geometry) -> shapely.Geometry:
+    """To 0.01 px. Plain rounding can make an outline cross itself, and QuPath then refuses the whole file."""
+    rounded = shapely.transform(geometry, lambda xy: xy.round(2))
+    return rounded if rounded.is_valid else shapely.set_precision(geometry, 0.01)

@@ -1,0 +1,77 @@
+"""Making one laboratory's crops look like those of other stains and scanners."""
+
+import cv2
+import numpy as np
+
+# Optical density of each 8-bit value, by Beer and Lambert's law.
+DENSITY_OF_VALUE = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
+
+
+def recolour(rgb: np.ndarray, glass_rgb: np.ndarray, rng: np.random.Generator, restain_share: float) -> np.ndarray:
+    """The same tissue in other colours, on other glass. 8-bit RGB in and out."""
+    density = np.maximum(cv2.LUT(rgb, DENSITY_OF_VALUE) - DENSITY_OF_VALUE[glass_rgb], 0)
+    if rng.random() < restain_share:
+        density = _restained(density, rng)
+    else:
+        mixing = np.eye(3) + rng.normal(0, 0.15, (3, 3)) * rng.random()
+        density = cv2.transform(density, mixing * np.exp(rng.uniform(-0.7, 0.4)))
+    glass_density = rng.uniform(0, 0.2) + rng.normal(0, 0.02, 3).astype(np.float32)
+    return np.clip(256 * np.exp(-density - glass_density) - 1, 0, 255).astype(np.uint8)
+
+
+def damage(rgb: np.ndarray, glass_rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same tissue with small tears, or with a fold or a stretch that was cut too thick."""
+    height, width = rgb.shape[:2]
+    grain = int(rng.integers(3, 14))
+    field = cv2.resize(rng.standard_normal((grain, grain), np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
+    if grain > 7:
+        thickness = np.clip((rng.uniform(1.1, 1.9) - field) * 8, 0, 1)
+    elif rng.random() < 0.5:
+        thickness = 1 + rng.uniform(0.4, 1.2) * (np.abs(field - 1) < rng.uniform(0.05, 0.25)).astype(np.float32)
+    else:
+        thickness = np.exp(0.3 * field)
+    transmitted = np.minimum((rgb + np.float32(1)) / (glass_rgb + np.float32(1)), 1)
+    return (glass_rgb * transmitted ** thickness[..., None]).astype(np.uint8)
+
+
+def rescan(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same image with another scanner's focus, sharpening, noise and compression."""
+    if rng.random() < 0.5:
+        blurred = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.5, 1.1))
+        sharpening = rng.uniform(-1, 1.5)
+        rgb = cv2.addWeighted(rgb, 1 + sharpening, blurred, -sharpening, 0)
+    if rng.random() < 0.15:
+        noise = rng.standard_normal(rgb.shape, np.float32) * rng.uniform(1, 6)
+        rgb = np.clip(rgb + noise, 0, 255).astype(np.uint8)
+    if rng.random() < 0.15:
+        _, encoded = cv2.imencode(".jpg", rgb, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 95))])
+        rgb = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
+    return rgb
+
+
+def _restained(density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Split an image into what stains tell apart, and give each part a random colour and strength.
+
+    Another stain is more than another hue: silver blackens the membranes that PAS makes pink, and eosin makes
+    the cytoplasm dark that PAS leaves pale. Mixing the colour channels cannot imitate that.
+    """
+    total: np.ndarray = cv2.transform(density, np.full((1, 3), 1 / 3))
+    typical = max(float(np.mean(total * total) / (np.mean(total) + 1e-6)), 0.15)
+    total = total / typical
+    red, green = density[..., 0] / typical, density[..., 1] / typical
+    red_per_green = float(red.sum() / (green.sum() + 1e-6))
+    blueness = red - red_per_green * green  # haematoxylin absorbs red; most counterstains do not
+    detail = total - cv2.GaussianBlur(total, (0, 0), rng.uniform(1.5, 6))
+    cytoplasm = np.tanh(total * rng.uniform(1.5, 4))
+    parts = [
+        (total ** rng.uniform(0.7, 2), rng.uniform(0, 1)),
+        (cytoplasm, rng.uniform(0, 1.2)),
+        (np.maximum(blueness, 0), rng.uniform(0, 5)),  # nuclei
+        (np.maximum(-blueness, 0), rng.uniform(0, 4)),  # matrix
+        (np.maximum(detail, 0), rng.uniform(0, 3)),  # membranes
+    ]
+    colours = rng.uniform(0.1, 1, (3, len(parts)))
+    colours *= np.array([strength for _, strength in parts]) / colours.mean(axis=0)
+    restained = np.stack([part for part, _ in parts], axis=-1) @ colours.T.astype(np.float32)
+    gain = np.exp(rng.uniform(np.log(0.25), np.log(1.4))) / max(parts[0][1] + parts[1][1] + 0.3, 0.6)
+    return restained * np.float32(gain)

@@ -1,0 +1,91 @@
+"""Running a detector over a whole slide."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+
+from .boxes import Boxes, iou
+from .merging import SAME_OBJECT_IOU, merge_windows, without_repeats
+from .slides import Slide
+from .study import Study
+from .tiling import Window, round_up_to_stride, windows_over
+from .tissue import TISSUE_MPP
+
+Predict = Callable[[np.ndarray], Boxes]  # (height, width, 3) RGB to boxes in its pixels
+
+SURE_SCORE = 0.9  # lower scores get a second look
+HOPELESS_SCORE = 0.1
+CORE_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def detect_slide(slide: Slide, tissue: np.ndarray, predict: Predict, study: Study, shift_px: int = 0) -> Boxes:
+    """Every candidate object on the tissue, with its score, in level-0 pixels.
+
+    Windows sweep the tissue at a coarse scale, then each doubtful box gets a closer look. Every core takes a
+    window at a time, so that one reads while another runs the network.
+    """
+    scan_mpp = study.mpp * study.tiling.coarsening
+    l0_per_px = scan_mpp / slide.mpp
+
+    def scan(window: Window) -> Boxes:
+        x0, y0, x1, y1 = window.xyxy
+        found = predict(slide.read((x0 * l0_per_px, y0 * l0_per_px), (x1 - x0, y1 - y0), scan_mpp))
+        return found.at(found.xyxy + np.array([x0, y0, x0, y0]))
+
+    def settle(box_l0: Boxes) -> Boxes:
+        side_px = round_up_to_stride(study.px(box_l0.sizes.max() * slide.mpp + study.tiling.overlap_um / 2))
+        view_l0_per_px = study.mpp / slide.mpp
+        corner_l0 = np.tile(box_l0.centres[0] - side_px * view_l0_per_px / 2, 2)
+        view = slide.read((corner_l0[0], corner_l0[1]), (side_px, side_px), study.mpp)
+        box = second_look(
+            view, box_l0.at((box_l0.xyxy - corner_l0) / view_l0_per_px), predict, study.tiling.second_looks
+        )
+        return box.at(box.xyxy * view_l0_per_px + corner_l0)
+
+    # An object at the tissue's edge can have its centre just off the mask.
+    near_tissue = cv2.dilate(tissue.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    window_px, overlap_px = round(study.tiling.window_um / scan_mpp), round(study.tiling.overlap_um / scan_mpp)
+    windows = windows_over(near_tissue, TISSUE_MPP / scan_mpp, window_px, overlap_px, shift_px)
+    pool = ThreadPoolExecutor(CORE_COUNT)
+    try:
+        found = merge_windows(windows, list(pool.map(scan, windows)))
+        cells = np.clip(found.centres * scan_mpp / TISSUE_MPP, 0, np.subtract(tissue.shape[::-1], 1)).astype(int)
+        found = found.at(found.xyxy * l0_per_px)[near_tissue[cells[:, 1], cells[:, 0]]]
+        if study.tiling.second_looks:
+            is_doubtful = found.scores < SURE_SCORE
+            settled = pool.map(settle, [found[[index]] for index in np.flatnonzero(is_doubtful).tolist()])
+            found = without_repeats(Boxes.join([found[~is_doubtful], *settled]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    found = found.at(np.clip(found.xyxy, 0, np.tile(slide.size_l0, 2)))
+    found = found[found.sizes.min(axis=1) >= l0_per_px]
+    return found[np.lexsort(found.xyxy.T[:2])]
+
+
+def second_look(view: np.ndarray, box: Boxes, predict: Predict, look_count: int) -> Boxes:
+    """One box again, averaged over turned and mirrored copies of the square `view` that is centred on it.
+
+    A score in the middle range swings with where the network's grid happens to fall. Centred views do not.
+    """
+    side = len(view)
+    scores, corners = np.zeros(look_count), np.repeat(box.xyxy, look_count, axis=0)
+    for look in range(look_count):
+        turns, is_mirrored = look % 4, look % 2 != look // 4
+        found = predict(np.ascontiguousarray(np.rot90(view[:, ::-1] if is_mirrored else view, turns)))
+        xyxy = found.xyxy[found.classes == box.classes[0]]
+        for _ in range(turns):
+            xyxy = np.stack([side - xyxy[:, 3], xyxy[:, 0], side - xyxy[:, 1], xyxy[:, 2]], axis=1)
+        if is_mirrored:
+            xyxy = np.stack([side - xyxy[:, 2], xyxy[:, 1], side - xyxy[:, 0], xyxy[:, 3]], axis=1)
+        overlaps = iou(box.xyxy, xyxy)[0]
+        if overlaps.max(initial=0) >= SAME_OBJECT_IOU:
+            scores[look] = found.scores[found.classes == box.classes[0]][overlaps.argmax()]
+            corners[look] = xyxy[overlaps.argmax()]
+        if not HOPELESS_SCORE < scores[: look + 1].mean() < SURE_SCORE and look % 2:
+            scores, corners = scores[: look + 1], corners[: look + 1]
+            break
+    return Boxes.of(np.average(corners, axis=0, weights=scores + 1e-6), box.classes, scores.mean())

@@ -1,0 +1,1 @@
+"""Networks. `card` and `runtime` use a trained model; every other module here needs TensorFlow."""

@@ -1,0 +1,69 @@
+"""ResNets in Keras, laid out as timm's are so that its ImageNet weights load unchanged."""
+
+from pathlib import Path
+
+import tensorflow as tf
+import tf_keras
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+
+from ..errors import InputError
+
+# One mean and spread for all channels: ImageNet's three differ little, and cost a sixth of detection's time.
+IMAGENET_MEAN, IMAGENET_STD = 114.5, 57.6
+BLOCKS_PER_STAGE = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
+
+
+def normalise(images_rgb: tf.Tensor) -> tf.Tensor:
+    """Bring 8-bit RGB to the range that the ImageNet weights expect."""
+    return (tf.cast(images_rgb, tf.float32) - IMAGENET_MEAN) / IMAGENET_STD
+
+
+def build_resnet(name: str, max_level: int) -> tf_keras.Model:
+    """A ResNet (He et al. 2016) that ends at stride 2**max_level and returns its features by level."""
+    images = tf_keras.Input((None, None, 3))
+    x = tf_keras.layers.ReLU()(_conv_norm(images, 64, 7, 2, "conv1", "bn1"))
+    x = tf_keras.layers.MaxPool2D(3, 2)(tf_keras.layers.ZeroPadding2D(1)(x))
+    features = {}
+    for stage, block_count in enumerate(BLOCKS_PER_STAGE[name][: max_level - 1]):
+        for block in range(block_count):
+            stride = 2 if stage > 0 and block == 0 else 1
+            x = _residual_block(x, 64 * 2**stage, stride, f"layer{stage + 1}.{block}")
+        features[str(stage + 2)] = x
+    resnet = tf_keras.Model(images, features, name=name)
+    resnet.output_specs = {level: feature.shape for level, feature in features.items()}
+    return resnet
+
+
+def load_timm_weights(resnet: tf_keras.Model, source: str) -> None:
+    """Load `source`: a .safetensors file, or a repository on Hugging Face."""
+    try:
+        weights = load_file(source if Path(source).is_file() else hf_hub_download(source, "model.safetensors"))
+        for layer in resnet.layers:
+            if isinstance(layer, tf_keras.layers.Conv2D):
+                layer.set_weights([weights[f"{layer.name}.weight"].transpose(2, 3, 1, 0)])
+            elif isinstance(layer, tf_keras.layers.BatchNormalization):
+                parts = ("weight", "bias", "running_mean", "running_var")
+                layer.set_weights([weights[f"{layer.name}.{part}"] for part in parts])
+    except Exception as error:
+        raise InputError(
+            f"cannot load the backbone weights '{source}' ({type(error).__name__}): without a network, "
+            "set network.weights in the study to a copy of its model.safetensors"
+        ) from error
+
+
+def _residual_block(x: tf.Tensor, channels: int, stride: int, name: str) -> tf.Tensor:
+    y = tf_keras.layers.ReLU()(_conv_norm(x, channels, 3, stride, f"{name}.conv1", f"{name}.bn1"))
+    y = _conv_norm(y, channels, 3, 1, f"{name}.conv2", f"{name}.bn2")
+    if stride > 1:
+        x = _conv_norm(x, channels, 1, stride, f"{name}.downsample.0", f"{name}.downsample.1")
+    return tf_keras.layers.ReLU()(x + y)
+
+
+def _conv_norm(x: tf.Tensor, channels: int, size: int, stride: int, conv_name: str, norm_name: str) -> tf.Tensor:
+    # At stride 2 Keras pads one side more than the other; PyTorch, and so the weights, pad evenly.
+    if stride > 1 and size > 1:
+        x = tf_keras.layers.ZeroPadding2D(size // 2)(x)
+    padding = "same" if stride == 1 else "valid"
+    x = tf_keras.layers.Conv2D(channels, size, stride, padding, use_bias=False, name=conv_name)(x)
+    return tf_keras.layers.BatchNormalization(momentum=0.95, epsilon=1e-5, name=norm_name)(x)

@@ -1,0 +1,69 @@
+"""A trained model's folder: model.onnx, and the card that says what it is."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ..errors import InputError
+from ..files import write_bytes
+from ..study import DATA_DIR, Share, Study
+
+SHIPPED_DIR = DATA_DIR / "models"
+
+
+class SlideUsed(msgspec.Struct):
+    name: str
+    case: str
+    stain: str
+    split: str
+    objects: int
+    digest: str
+
+
+class Card(msgspec.Struct, kw_only=True):
+    """`study` holds the classes and the µm per pixel. `credit` and `limits` are for the model's author to write."""
+
+    format: Literal[1] = 1
+    threshold: Share
+    credit: str = ""
+    limits: str = ""
+    steps: int
+    minutes: float
+    device: str
+    inputs_digest: str
+    scores: dict[str, float]
+    data: list[SlideUsed]
+    study: Study
+
+
+def find_model(name_or_path: str) -> Path:
+    """The folder of a shipped model, of a run's model, or of a model by itself."""
+    path = Path(name_or_path)
+    shipped = sorted(card.parent.name for card in SHIPPED_DIR.glob("*/card.toml"))
+    folders = [folder for folder in (path / "model", path) if is_trained(folder)]
+    if name_or_path in shipped:
+        if folders:
+            raise InputError(f"'{path}' is both a shipped model and a folder: write ./{path} or {SHIPPED_DIR / path}")
+        return SHIPPED_DIR / name_or_path
+    if not folders:
+        raise InputError(f"no model in {path}: run 03_train.py on it first, or use --model {' or '.join(shipped)}")
+    return folders[0]
+
+
+def is_trained(model_dir: Path) -> bool:
+    return (model_dir / "card.toml").is_file()
+
+
+def load_model(model_dir: Path) -> tuple[bytes, Card]:
+    path = model_dir / "card.toml"
+    try:
+        return (model_dir / "model.onnx").read_bytes(), msgspec.toml.decode(path.read_text("utf-8-sig"), type=Card)
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def save_model(model_dir: Path, model: bytes, card: Card) -> None:
+    """The card goes last: it marks the training as finished."""
+    write_bytes(model_dir / "model.onnx", model)
+    write_bytes(model_dir / "card.toml", msgspec.toml.encode(card))

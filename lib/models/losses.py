@@ -1,0 +1,99 @@
+"""What the detector is taught by one batch of crops."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from official.vision.ops import box_ops
+
+from ..crops import IGNORE_CELL_PX, Crop
+from ..study import Study
+from .rcnn import BOX_CODE_WEIGHTS, anchor_grid, first_stage, flatten_levels, second_stage
+
+OBJECT_IOU, BACKGROUND_IOU = 0.5, 0.35  # anchors in between are left out
+
+
+class Batch(NamedTuple):
+    """Crops as arrays. Boxes and classes are padded with -1, and class 0 is background, as the Garden expects."""
+
+    images_rgb: np.ndarray
+    boxes: np.ndarray
+    classes: np.ndarray
+    is_ignored: np.ndarray
+
+    @staticmethod
+    def of(crops: Sequence[Crop]) -> "Batch":
+        slots = 16
+        while slots < max(len(crop.boxes) for crop in crops):
+            slots *= 4  # each new size is traced anew
+        boxes, classes = np.full((len(crops), slots, 4), -1, np.float32), np.full((len(crops), slots), -1, np.int32)
+        for index, crop in enumerate(crops):
+            boxes[index, : len(crop.boxes)] = crop.boxes.xyxy[:, [1, 0, 3, 2]]
+            classes[index, : len(crop.boxes)] = crop.boxes.classes + 1
+        images, is_ignored = np.stack([crop.rgb for crop in crops]), np.stack([crop.is_ignored for crop in crops])
+        return Batch(images, boxes, classes, is_ignored)
+
+
+def detector_loss(detector: tf_keras.Model, study: Study, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The loss of both stages; and for each crop, the score and (x, y) of its most object-like background."""
+    image_count, side = batch.images_rgb.shape[:2]
+    features, logits, codes = first_stage(detector, batch.images_rgb, training=True)
+    anchors = {level: tf.broadcast_to(grid, codes[level].shape) for level, grid in anchor_grid(study, logits).items()}
+    proposal_loss, worst_scores, worst_xy = _proposal_loss(
+        flatten_levels(anchors, image_count, 4),
+        flatten_levels(logits, image_count, 1)[..., 0],
+        flatten_levels(codes, image_count, 4),
+        batch,
+    )
+
+    extents = tf.fill((image_count, 2), float(side))
+    proposals, _ = detector.roi_generator(codes, logits, anchors, extents, training=True)
+    proposals, boxes, classes, _ = detector.roi_sampler[0](tf.stop_gradient(proposals), batch.boxes, batch.classes)
+    class_logits, box_codes = second_stage(detector, features, proposals, training=True)
+    is_object = classes > 0
+    counts = tf.cast(is_object | ~_is_ignored(proposals, batch), tf.float32)
+    class_losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+        tf.maximum(classes, 0), tf.reshape(class_logits, (*classes.shape, -1))
+    )
+    class_loss = tf.math.divide_no_nan(tf.reduce_sum(class_losses * counts), tf.reduce_sum(counts))
+    box_loss = _box_loss(tf.reshape(box_codes, boxes.shape) / BOX_CODE_WEIGHTS, proposals, boxes, is_object)
+    return proposal_loss + 2 * class_loss + box_loss, worst_scores, worst_xy
+
+
+def _proposal_loss(
+    anchors: tf.Tensor, logits: tf.Tensor, codes: tf.Tensor, batch: Batch
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Every anchor counts, not a random sample: most samples would miss the few vessels that look like objects."""
+    overlaps = box_ops.bbox_overlap(anchors, batch.boxes)
+    best_overlap = tf.reduce_max(overlaps, axis=2)
+    is_nearest = (overlaps >= tf.reduce_max(overlaps, axis=1, keepdims=True)) & (overlaps > 0)
+    is_object = (best_overlap >= OBJECT_IOU) | tf.reduce_any(is_nearest, axis=2)
+    is_background = (best_overlap < BACKGROUND_IOU) & ~is_object & ~_is_ignored(anchors, batch)
+
+    targets = tf.cast(is_object, tf.float32)
+    losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits) * tf.cast(is_object | is_background, tf.float32)
+    score_loss = tf.reduce_sum(losses) / tf.maximum(tf.reduce_sum(targets), float(logits.shape[0]))
+    boxes = tf.gather(batch.boxes, tf.argmax(overlaps, axis=2), batch_dims=1)
+
+    far_from_objects = tf.sigmoid(logits) * tf.cast(is_background & (best_overlap < 0.05), tf.float32)
+    worst = tf.gather(anchors, tf.argmax(far_from_objects, axis=1), batch_dims=1)
+    loss = score_loss + _box_loss(codes, anchors, boxes, is_object)
+    return loss, tf.reduce_max(far_from_objects, axis=1), _centres_yx(worst)[:, ::-1]
+
+
+def _box_loss(codes: tf.Tensor, references: tf.Tensor, boxes: tf.Tensor, is_object: tf.Tensor) -> tf.Tensor:
+    """Mean L1 distance of the box codes, over objects alone."""
+    targets = box_ops.encode_boxes(tf.boolean_mask(boxes, is_object), tf.boolean_mask(references, is_object))
+    distances = tf.reduce_sum(tf.abs(tf.boolean_mask(codes, is_object) - targets), axis=1)
+    return tf.math.divide_no_nan(tf.reduce_sum(distances), tf.cast(tf.size(distances), tf.float32))
+
+
+def _is_ignored(boxes: tf.Tensor, batch: Batch) -> tf.Tensor:
+    cells = tf.clip_by_value(tf.cast(_centres_yx(boxes) / IGNORE_CELL_PX, tf.int32), 0, batch.is_ignored.shape[1] - 1)
+    return tf.gather_nd(batch.is_ignored, cells, batch_dims=1)
+
+
+def _centres_yx(boxes: tf.Tensor) -> tf.Tensor:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2

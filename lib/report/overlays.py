@@ -1,0 +1,82 @@
+"""Pictures of slides with shapes drawn on them, as JPEG bytes."""
+
+import io
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+import shapely
+from PIL import Image
+
+from ..annotations.shapes import Labels
+from ..boxes import Boxes
+from ..slides import Slide
+
+Colour = tuple[int, int, int]
+# They stand out from pink and purple, and differ in lightness for the colour-blind.
+HIT = FOUND = (0, 220, 90)
+FALSE_ALARM = (255, 220, 0)
+MISS = (0, 130, 255)
+TISSUE_EDGE = (0, 0, 0)
+
+PICTURE_SIDE_PX = 1400
+GALLERY_SIDE_PX, GALLERY_LIMIT = 128, 24
+CROP_MARGIN = 0.25  # of the box's longer side
+
+
+def jpeg(rgb: np.ndarray, quality: int = 80) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "JPEG", quality=quality, subsampling=0)
+    return buffer.getvalue()
+
+
+def tissue_picture(overview: np.ndarray, tissue: np.ndarray, labels: Labels, l0_per_px: float) -> bytes:
+    """The overview with the tissue's edge and the labels drawn, and what was not labelled paled."""
+    picture = overview.copy()
+    if not labels.unlabelled_l0.is_empty:
+        ys, xs = (np.indices(tissue.shape, sparse=True)[axis] + 0.5 for axis in (0, 1))
+        is_unlabelled = shapely.contains_xy(labels.unlabelled_l0, xs * l0_per_px, ys * l0_per_px)
+        picture[is_unlabelled] = picture[is_unlabelled] // 3 + 170
+    edges, _ = cv2.findContours(tissue.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(picture, edges, -1, TISSUE_EDGE, 1, cv2.LINE_AA)
+    rings = shapely.get_rings(shapely.get_parts(labels.outlines_l0))
+    outlines = [(shapely.get_coordinates(ring) / l0_per_px).astype(np.int32) for ring in rings]
+    cv2.polylines(picture, outlines, True, HIT, 1, cv2.LINE_AA)
+    return jpeg(picture, quality=90)
+
+
+def boxes_picture(slide: Slide, boxes_l0: Mapping[Colour, Boxes]) -> bytes:
+    l0_per_px = max(1.0, max(slide.size_l0) / PICTURE_SIDE_PX)
+    picture = slide.overview(slide.mpp * l0_per_px)
+    for colour, boxes in boxes_l0.items():
+        for xyxy in boxes.xyxy / l0_per_px:
+            _draw_box(picture, xyxy, colour, 2)
+    return jpeg(picture, quality=72)
+
+
+def object_crop(slide: Slide, box_l0: np.ndarray, mpp: float) -> np.ndarray:
+    """A square around the box, with a margin."""
+    side_px = max(1, round(_crop_side_l0(box_l0) * slide.mpp / mpp))
+    x, y = np.round((box_l0[:2] + box_l0[2:] - _crop_side_l0(box_l0)) / 2)
+    return slide.read((x, y), (side_px, side_px), mpp)
+
+
+def gallery(slide: Slide, boxes_l0: Boxes, colour: Colour) -> list[bytes]:
+    """Small crops of the first boxes by score."""
+    crops = []
+    for box in boxes_l0.xyxy[np.argsort(-boxes_l0.scores, kind="stable")[:GALLERY_LIMIT]]:
+        l0_per_px = _crop_side_l0(box) / GALLERY_SIDE_PX
+        crop = object_crop(slide, box, slide.mpp * l0_per_px)
+        half_size_px = (box[2:] - box[:2]) / l0_per_px / 2
+        _draw_box(crop, GALLERY_SIDE_PX / 2 + np.concatenate([-half_size_px, half_size_px]), colour, 1)
+        crops.append(jpeg(crop))
+    return crops
+
+
+def _crop_side_l0(box_l0: np.ndarray) -> float:
+    return float(max(box_l0[2:] - box_l0[:2]) * (1 + 2 * CROP_MARGIN))
+
+
+def _draw_box(picture: np.ndarray, xyxy: np.ndarray, colour: Colour, thickness: int) -> None:
+    x0, y0, x1, y1 = xyxy.round().astype(int).tolist()
+    cv2.rectangle(picture, (x0, y0), (x1, y1), colour, thickness)

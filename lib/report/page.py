@@ -1,0 +1,102 @@
+"""The report: one HTML file with its pictures inside. Steps 05 and 06 each write a section of it."""
+
+import base64
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import pandas as pd
+
+from ..files import fingerprint, write_bytes
+from ..results import Detector
+from ..run import Run
+from ..study import Study
+from . import overlays, plots
+
+SECTIONS = ("evaluation", "applications")
+
+
+class SlidePictures(NamedTuple):
+    name: str
+    summary: str
+    overlay: bytes
+    galleries: dict[str, list[bytes]]
+
+
+def report_evaluation(
+    run: Run,
+    study: Study,
+    detector: Detector,
+    metrics: pd.DataFrame,
+    by_stain: pd.DataFrame,
+    curves: pd.DataFrame,
+    pictures: Sequence[SlidePictures],
+) -> Path:
+    is_pooled = metrics["slide"] == "all"
+    is_shown = (metrics["class"] != "mean") | (len(study.classes) > 1)
+    loss_plot = run.model_dir / "training.png"
+    return _write_section(
+        run,
+        study,
+        "evaluation",
+        detector=detector,
+        pooled=metrics[is_pooled & is_shown].to_dict("records"),
+        by_slide=metrics[~is_pooled].to_dict("records"),
+        by_stain=by_stain.to_dict("records"),
+        curve_plot=plots.precision_recall_plot(curves, detector.threshold),
+        training_plot=loss_plot.read_bytes() if not detector.name and loss_plot.is_file() else None,
+        legend={"hit": overlays.HIT, "false alarm": overlays.FALSE_ALARM, "missed label": overlays.MISS},
+        pictures=pictures,
+    )
+
+
+def report_applications(
+    run: Run,
+    study: Study,
+    detector: Detector | None,
+    counts: pd.DataFrame,
+    objects: pd.DataFrame,
+    pictures: Sequence[SlidePictures],
+    failed_slides: Sequence[str],
+) -> Path:
+    return _write_section(
+        run,
+        study,
+        "applications",
+        detector=detector,
+        counts=counts.to_dict("records"),
+        diameter_plot=plots.diameter_plot(objects),
+        pictures=pictures,
+        failed_slides=failed_slides,
+    )
+
+
+def _write_section(run: Run, study: Study, section: str, **content: object) -> Path:
+    """Write the page from this section and the other, if that was made from the same detections and labels."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters |= {"data_url": _data_url, "number": _number}
+    inputs = [run.study_path, run.sheet_path, *sorted(run.folder.glob("detections/*.geojson"))]
+    stamp = f"<!-- {fingerprint([path.read_bytes() for path in inputs])} -->"
+    paths = {name: run.folder / "report" / "sections" / f"{name}.part" for name in SECTIONS}
+    html = templates.get_template(f"{section}.html").render(study=study, **content)
+    write_bytes(paths[section], (stamp + html).encode())
+
+    parts = {name: path.read_text("utf-8") for name, path in paths.items() if path.is_file()}
+    current = {name: part for name, part in parts.items() if part.startswith(stamp)}
+    page = templates.get_template("page.html").render(study=study, run_name=run.folder.resolve().name, sections=current)
+    write_bytes(index := run.folder / "report" / "index.html", page.encode())
+    return index
+
+
+def _data_url(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+
+
+def _number(value: float, decimals: int) -> str:
+    return "n/a" if math.isnan(value) else f"{value:,.{decimals}f}"

@@ -1,0 +1,92 @@
+"""Step 04's files for one slide: what users open, and the record that later steps check them by."""
+
+import msgspec
+import numpy as np
+import shapely
+
+from .annotations.geojson import read_geojson, write_geojson
+from .annotations.shapes import Annotation
+from .boxes import Boxes
+from .errors import InputError
+from .files import file_digest, write_bytes, write_csv
+from .run import Run
+from .sheet import Entry
+from .study import Study
+
+CSV_COLUMNS = ["class", "score", "x_px", "y_px", "x_min_px", "y_min_px", "x_max_px", "y_max_px"]
+
+
+class Detector(msgspec.Struct, frozen=True):
+    """What made the detections. `name` is empty for the run's own model; `digest` covers weights and settings."""
+
+    name: str
+    digest: str
+    threshold: float
+
+
+class Record(msgspec.Struct):
+    """`candidates` are all boxes, below the threshold too: x_min, y_min, x_max, y_max, class index, score."""
+
+    detector: Detector
+    slide_digest: str
+    mpp: float
+    classes: list[str]
+    seen_in_training: bool
+    candidates: list[list[float]]
+
+    def candidates_l0(self) -> Boxes:
+        table = np.reshape(self.candidates, (-1, 6))
+        return Boxes.of(table[:, :4], table[:, 4], table[:, 5])
+
+
+def save_detections(
+    run: Run, entry: Entry, study: Study, candidates_l0: Boxes, detector: Detector, seen_in_training: bool
+) -> Boxes:
+    """Write the boxes that reach the threshold, and return them. The record goes last, and vouches for the rest."""
+    assert entry.mpp is not None
+    table = np.column_stack([candidates_l0.xyxy.round(2), candidates_l0.classes, candidates_l0.scores.round(4)])
+    record = Record(detector, file_digest(entry.slide), entry.mpp, study.classes, seen_in_training, table.tolist())
+    found = record.candidates_l0()
+    found = found[found.scores >= detector.threshold]
+    names, scores = [study.classes[index] for index in found.classes], found.scores.tolist()
+    rows = zip(names, scores, *found.centres.round(2).T.tolist(), *found.xyxy.T.tolist(), strict=True)
+
+    record_path = run.path("detections/records", entry, ".json")
+    record_path.unlink(missing_ok=True)
+    write_geojson(run.path("detections", entry, ".geojson"), map(Annotation, names, shapely.box(*found.xyxy.T), scores))
+    write_csv(
+        run.path("detections", entry, ".csv"), CSV_COLUMNS, (dict(zip(CSV_COLUMNS, r, strict=True)) for r in rows)
+    )
+    write_bytes(record_path, msgspec.json.encode(record))
+    return found
+
+
+def current_record(run: Run, entry: Entry, study: Study) -> Record | None:
+    """The slide's record, unless its files are missing or its pixels, scale or classes have changed since."""
+    paths = [run.path("detections", entry, suffix) for suffix in (".geojson", ".csv")]
+    paths.append(run.path("detections/records", entry, ".json"))
+    if not all(path.is_file() for path in (*paths, entry.slide)):
+        return None
+    record = msgspec.json.decode(paths[-1].read_bytes(), type=Record)
+    is_current = (record.slide_digest, record.mpp, record.classes) == (
+        file_digest(entry.slide),
+        entry.mpp,
+        study.classes,
+    )
+    return record if is_current else None
+
+
+def load_detections(run: Run, entry: Entry, study: Study) -> tuple[list[Annotation], Record]:
+    if not entry.slide.is_file():
+        raise InputError(f"{entry.slide}: no such slide; if it has moved, correct {run.sheet_path}")
+    record = current_record(run, entry, study)
+    if record is None:
+        raise InputError(f"{entry.name} has no detections, or has changed since: run 04_detect.py first")
+    return read_geojson(run.path("detections", entry, ".geojson")), record
+
+
+def only_detector(records: list[Record]) -> Detector:
+    """Figures pooled over two models or thresholds would describe neither."""
+    if len({(record.detector.digest, record.detector.threshold) for record in records}) > 1:
+        raise InputError("the slides' detections come from different models or settings: run 04_detect.py first")
+    return records[0].detector

@@ -1,0 +1,113 @@
+"""The slide sheet: one row for each slide."""
+
+import csv
+import difflib
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from .errors import InputError
+from .files import write_csv
+
+SPLITS = ("train", "val", "test")
+SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+
+
+@dataclass
+class Entry:
+    """One row. Users fill in the fields up to `reference`; a run's own sheet has the rest too."""
+
+    slide: Path
+    annotations: Path | None = None
+    case: str = ""
+    stain: str = ""
+    split: str = ""
+    mpp: float | None = None
+    reference: str = ""
+    name: str = ""
+    mpp_source: str = ""
+    annotations_digest: str = ""
+
+
+COLUMNS = [field.name for field in fields(Entry)]
+USER_COLUMNS = COLUMNS[: COLUMNS.index("name")]
+
+
+def read_sheet(path: Path, columns: Sequence[str] = USER_COLUMNS) -> list[Entry]:
+    """Read a sheet as spreadsheets save it. Other columns than `columns` are the user's own business."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
+    entries: dict[Path, Entry] = {}
+    for line, cells in _rows(text, path):
+        entry = _entry({column: cells.get(column, "") for column in columns}, path, f"{path}, line {line}")
+        if entry.slide in entries:
+            raise InputError(f"{path}, line {line}: {entry.slide.name} is listed twice")
+        entries[entry.slide] = entry
+    return list(entries.values())
+
+
+def write_sheet(path: Path, entries: Sequence[Entry]) -> None:
+    """Files inside the sheet's folder are named relative to it, so that the folder can move."""
+    folder = path.parent.resolve()
+
+    def cell(value: object) -> object:
+        is_inside = isinstance(value, Path) and value.is_relative_to(folder)
+        return Path(str(value)).relative_to(folder).as_posix() if is_inside else value
+
+    write_csv(path, COLUMNS, ({column: cell(value) for column, value in asdict(entry).items()} for entry in entries))
+
+
+def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Line numbers and cells by column, below the first row that has a cell `slide`."""
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+        for index, (_, row) in enumerate(rows):
+            if "slide" in (header := [cell.casefold() for cell in row]):
+                _check_header(header, path)
+                for line, cells in rows[index + 1 :]:
+                    if any(cells[len(header) :]):
+                        raise InputError(f"{path}, line {line}: more cells than columns; is a '{delimiter}' unquoted?")
+                    if any(cells) and cells != row:
+                        yield line, dict(zip(header, cells, strict=False))
+                return
+    raise InputError(f"{path}: no column 'slide'; a slide sheet is a CSV file with {', '.join(USER_COLUMNS)}")
+
+
+def _check_header(header: list[str], path: Path) -> None:
+    absent = [column for column in USER_COLUMNS if column not in header]
+    for column in header:
+        if column in COLUMNS and header.count(column) > 1:
+            raise InputError(f"{path}: the column '{column}' is there twice")
+        meant = difflib.get_close_matches(column, absent, cutoff=0.8)
+        meant += [known for known in absent if column.startswith((f"{known} ", f"{known}_id", f"{known}("))]
+        if meant and column not in COLUMNS:
+            raise InputError(f"{path}: unknown column '{column}'; if it is '{meant[0]}', name it so")
+
+
+def _entry(cells: dict[str, str], sheet_path: Path, where: str) -> Entry:
+    def located(cell: str) -> Path:
+        return absolute(sheet_path.parent / Path(cell.replace("\\", "/")).expanduser())
+
+    slide, annotations, split, mpp = (cells.pop(column) for column in ("slide", "annotations", "split", "mpp"))
+    if not slide:
+        raise InputError(f"{where}: the row names no slide")
+    split = SPLIT_SPELLINGS.get(split.casefold(), split.casefold())
+    if split and split not in SPLITS:
+        raise InputError(f"{where}: split '{split}' is none of {', '.join(SPLITS)}")
+    try:
+        number = float(mpp.replace(",", ".")) if mpp else None
+    except ValueError:
+        raise InputError(f"{where}: mpp '{mpp}' is not a number") from None
+    return Entry(located(slide), located(annotations) if annotations else None, split=split, mpp=number, **cells)
+
+
+def absolute(path: Path) -> Path:
+    """A link to a file keeps its own name: users name slides by linking to them."""
+    return path.parent.resolve() / path.name

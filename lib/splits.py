@@ -1,0 +1,40 @@
+"""Dealing cases out to train, val and test."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .errors import InputError
+from .sheet import Entry
+from .study import Splits
+
+
+def splits_by_case(entries: Sequence[Entry]) -> dict[str, str]:
+    """The split of each case that has one. A case in two splits would flatter every score."""
+    split_of: dict[str, str] = {}
+    for entry in entries:
+        if entry.split and split_of.setdefault(_case_key(entry), entry.split) != entry.split:
+            raise InputError(f"case {entry.case} is in both {split_of[_case_key(entry)]} and {entry.split}; choose one")
+    return split_of
+
+
+def assign_splits(entries: Sequence[Entry], shares: Splits | None) -> None:
+    """Give every labelled slide its case's split. Cases with none are dealt out or, without `shares`, tested."""
+    split_of = splits_by_case(entries)
+    labelled = [entry for entry in entries if entry.annotations]
+    undealt = sorted({_case_key(entry) for entry in labelled} - split_of.keys())
+    deck = ["test"] * len(undealt)
+    if shares:
+        dealt, total = list(split_of.values()), len(split_of) + len(undealt)
+        deck = [] if "train" in dealt else ["train"]
+        for split, share in (("val", shares.val), ("test", shares.test)):
+            deck += [split] * (max(round(share * total), share > 0) - dealt.count(split))
+        deck += ["train"] * len(undealt)
+        np.random.default_rng(shares.seed).shuffle(undealt)
+    split_of |= dict(zip(undealt, deck, strict=False))
+    for entry in labelled:
+        entry.split = split_of[_case_key(entry)]
+
+
+def _case_key(entry: Entry) -> str:
+    return entry.case.casefold()

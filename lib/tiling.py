@@ -1,0 +1,49 @@
+"""Laying overlapping windows over tissue."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+STRIDE_PX = 16  # windows start and end on the network's grid, so that neighbours see an object alike
+
+
+class Window(NamedTuple):
+    """What is read (`xyxy`), and the `core_xyxy` that it answers for. Cores never overlap."""
+
+    xyxy: tuple[int, int, int, int]
+    core_xyxy: tuple[int, int, int, int]
+
+
+def windows_over(
+    mask: np.ndarray, px_per_cell: float, window_px: int, overlap_px: int, shift_px: int = 0
+) -> list[Window]:
+    """Windows of at most `window_px` whose cores cover every true cell of `mask`, each shrunk to its tissue.
+
+    A window reaches half the overlap past its core, so an object no wider than `overlap_px` is whole in the
+    window that has its centre. `shift_px` moves the grid up and left.
+    """
+    margin = round_up_to_stride(overlap_px / 2)
+    pitch = max(STRIDE_PX, (window_px - 2 * margin) // STRIDE_PX * STRIDE_PX)
+    height, width = (math.ceil(cells * px_per_cell) for cells in mask.shape)
+    windows = []
+    for top in range(-shift_px, height, pitch):
+        for left in range(-shift_px, width, pitch):
+            row, column = max(0, int(top / px_per_cell)), max(0, int(left / px_per_cell))
+            last_row, last_column = (max(0, math.ceil((edge + pitch) / px_per_cell)) for edge in (top, left))
+            cells = mask[row:last_row, column:last_column]
+            if cells.any():
+                x0, x1 = _span(column + np.flatnonzero(cells.any(axis=0)), px_per_cell, left, pitch)
+                y0, y1 = _span(row + np.flatnonzero(cells.any(axis=1)), px_per_cell, top, pitch)
+                windows.append(Window((x0 - margin, y0 - margin, x1 + margin, y1 + margin), (x0, y0, x1, y1)))
+    return windows
+
+
+def _span(cells: np.ndarray, px_per_cell: float, start: int, length: int) -> tuple[int, int]:
+    """The part of one side of a grid square that holds `cells`, in whole strides."""
+    before = int(cells[0] * px_per_cell - start) // STRIDE_PX * STRIDE_PX
+    return start + max(0, before), start + min(length, round_up_to_stride((cells[-1] + 1) * px_per_cell - start))
+
+
+def round_up_to_stride(length_px: float) -> int:
+    return math.ceil(length_px / STRIDE_PX) * STRIDE_PX

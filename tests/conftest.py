@@ -1,0 +1,38 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lib.phantoms import draw_kidney
+from lib.study import load_study
+
+ROOT = Path(__file__).parent.parent
+
+
+def step(number, *args, fails=False):
+    """Run a script as users do. Whatever happens, they must never see a traceback."""
+    (script,) = ROOT.glob(f"0{number}_*.py")
+    result = subprocess.run([sys.executable, script, *map(str, args)], capture_output=True, text=True, check=False)
+    assert "Traceback" not in result.stderr, result.stderr
+    assert (result.returncode != 0) == fails, result.stdout + result.stderr
+    return result
+
+
+def real_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the real data set {name} is not here")
+    return path
+
+
+@pytest.fixture(scope="session")
+def study():
+    return load_study("glomeruli")
+
+
+@pytest.fixture(scope="session")
+def kidney():
+    """A phantom's pixels and annotations."""
+    return draw_kidney((2400, 2000), "PAS", np.random.default_rng(1))

@@ -1,0 +1,30 @@
+import pytest
+
+from lib.errors import InputError
+from lib.run import Run
+from lib.sheet import Entry
+
+
+def test_slides_of_one_name_are_kept_apart_and_keep_their_names(tmp_path, study):
+    run = Run(tmp_path / "run")
+    run.save_study(study)
+    run.save_entries(run.entries_with([Entry(tmp_path / "z" / "a.svs"), Entry(tmp_path / "all.ome.tif")]))
+    entries = run.entries_with([Entry(tmp_path / "A.ndpi"), Entry(tmp_path / "z" / "a.svs")])
+    assert [entry.name for entry in entries] == ["a", "all_2", "A_2"]
+    assert run.study() == study
+
+
+def test_naming_a_slide_again_keeps_the_users_edits(tmp_path, study):
+    run = Run(tmp_path / "run")
+    run.save_study(study)
+    run.save_entries([Entry(tmp_path / "a.svs", case="P7", split="val", mpp=1.0)])
+    (entry,) = run.entries_with([Entry(tmp_path / "a.svs", mpp=2.0)])
+    assert (entry.case, entry.split, entry.mpp) == ("P7", "val", 2.0)
+
+
+@pytest.mark.parametrize("name", ["slides.csv", "study.toml"])
+def test_a_folder_with_the_users_own_files_is_not_written_over(tmp_path, study, name):
+    (tmp_path / name).write_text("# the format is my own")
+    with pytest.raises(InputError, match="name a new folder"):
+        Run(tmp_path).save_study(study)
+    assert (tmp_path / name).read_text() == "# the format is my own"

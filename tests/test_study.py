@@ -1,0 +1,35 @@
+import pytest
+
+from lib.errors import InputError
+from lib.study import DATA_DIR, load_study
+
+BUILT_IN = (DATA_DIR / "glomeruli.toml").read_text("utf-8")
+
+
+def test_a_recipe_changes_only_its_own_values(tmp_path, study):
+    (tmp_path / "s.toml").write_text(BUILT_IN + "[recipes.slow.training]\nminutes = 90\n", "utf-8-sig")
+    slow = load_study(tmp_path / "s.toml", "slow")
+    assert (slow.recipe, slow.training.minutes, slow.training.crop_um) == ("slow", 90, study.training.crop_um)
+    assert load_study(tmp_path / "s.toml") == study
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("batch_size", "batchsize", "unknown field `batchsize`"),
+        ("min_iou = 0.5", "min_iou = 50", "scoring.min_iou"),
+        ("min_iou = 0.5", "min_iou = 0,5", "line"),
+        ("val = 0.2", "val = 0.9", "no cases to train on"),
+    ],
+)
+def test_a_slip_in_a_study_is_named(tmp_path, old, new, cause):
+    (tmp_path / "s.toml").write_text(BUILT_IN.replace(old, new), "utf-8")
+    with pytest.raises(InputError, match=cause):
+        load_study(tmp_path / "s.toml")
+
+
+def test_unknown_studies_and_recipes_list_the_known():
+    with pytest.raises(InputError, match=r"name one of .*glomeruli"):
+        load_study("spleen")
+    with pytest.raises(InputError, match="only fast"):
+        load_study("glomeruli", "quick")
