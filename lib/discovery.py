@@ -30,7 +30,9 @@ def find_slides(paths: Sequence[Path], mpp: float | None, pair_labels: bool) -> 
             ]
             _check_files_exist(found, path)
         else:
-            slides, labels = _in_folder(path.resolve()) if path.is_dir() else ([absolute(path)], _beside(absolute(path)))
+            slides, labels = (
+                _in_folder(path.resolve()) if path.is_dir() else ([absolute(path)], _beside(absolute(path)))
+            )
             found = _paired(slides, labels if pair_labels else [])
         if not found:
             raise InputError(f"{path} holds no slides")

@@ -1,0 +1,179 @@
+"""Training crops, drawn afresh from the slides at every step."""
+
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from .annotations.shapes import Labels, object_outline
+from .augmentation import damage, recolour, rescan
+from .boxes import Boxes
+from .errors import InputError
+from .slides import Slide
+from .study import Study
+from .tiling import round_up_to_stride
+from .tissue import TISSUE_MPP, glass_colour, tissue_mask
+
+IGNORE_CELL_PX = 4
+MIN_VISIBLE_SHARE = 0.3  # less of an object than this is neither target nor background
+CUT_SHARE = 0.15  # of crops that get a straight edge to glass, as biopsies and small images have
+DAMAGE_SHARE, SHOW_THROUGH_SHARE = 0.3, 0.4
+HARD_NEGATIVE_SCORES = (0.3, 0.9)  # what scores higher still is mostly an object that the labels missed
+OVERSAMPLING = 1.2  # turning and enlarging would blur pixels kept at the network's own scale
+
+
+@dataclass(frozen=True)
+class Crop:
+    rgb: np.ndarray
+    boxes: Boxes
+    is_ignored: np.ndarray  # one cell for each IGNORE_CELL_PX square
+    source: "CropSource"
+    to_l0: np.ndarray  # (2, 3) affine
+
+
+class CropSource:
+    """One labelled slide. Its pixels wait in a nameless file in `scratch_dir`, so that memory need not hold them."""
+
+    def __init__(self, slide: Slide, labels: Labels, mpp: float, scratch_dir: Path) -> None:
+        self.labels, self.slide_mpp = labels, slide.mpp
+        self.cache_mpp = max(slide.mpp, mpp / OVERSAMPLING)
+        width, height = slide.size_at(self.cache_mpp)
+        with tempfile.TemporaryFile(dir=scratch_dir) as file:
+            self.rgb = np.memmap(file, np.uint8, "w+", shape=(height, width, 3))
+        for top in range(0, height, 512):
+            size_px = (width, min(512, height - top))
+            self.rgb[top : top + 512] = slide.read((0, top * self.cache_mpp / slide.mpp), size_px, self.cache_mpp)
+
+        overview = slide.overview(TISSUE_MPP)
+        self.glass_rgb = glass_colour(overview)
+        spots_l0 = (np.argwhere(tissue_mask(overview, TISSUE_MPP)[::4, ::4])[:, ::-1] * 4 + 2) * TISSUE_MPP / slide.mpp
+        self.tissue_spots_l0 = spots_l0[labels.covers(spots_l0)]
+        self.object_spots_l0 = labels.boxes_l0.centres[labels.covers(labels.boxes_l0.centres)]
+        self.outlines_l0 = np.array([object_outline(shape).convex_hull for shape in labels.outlines_l0], object)
+        self.tree = shapely.STRtree(self.outlines_l0)
+
+    def warp(self, to_l0: np.ndarray, side_px: int) -> np.ndarray:
+        to_cache = to_l0 * self.slide_mpp / self.cache_mpp
+        # OpenCV puts whole numbers at pixel centres, and takes no source wider than 32,767 px.
+        to_cache[:, 2] += to_cache[:, :2].sum(axis=1) / 2 - 0.5
+        corners = _apply(to_cache, _square(side_px))
+        limit = np.subtract(self.rgb.shape[1::-1], 1)
+        x0, y0 = np.clip(corners.min(axis=0) - 2, 0, limit).astype(int)
+        x1, y1 = np.clip(corners.max(axis=0) + 2, 0, limit).astype(int) + 1
+        to_cache[:, 2] -= (x0, y0)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        glass = self.glass_rgb.tolist()
+        return cv2.warpAffine(self.rgb[y0:y1, x0:x1], to_cache, (side_px, side_px), flags=flags, borderValue=glass)
+
+
+class CropSampler:
+    """Draws crops on objects, on earlier mistakes and anywhere on tissue, in the study's shares."""
+
+    def __init__(self, sources: Sequence[CropSource], study: Study) -> None:
+        self._sources, self._study = sources, study
+        self.reseed(step=0)
+        self.side_px = round_up_to_stride(study.px(study.training.crop_um))
+        self._hard_negatives: deque[tuple[CropSource, np.ndarray]] = deque(maxlen=2000)
+        if not any(len(source.object_spots_l0) for source in sources):
+            raise InputError(f"the train slides have no label of {' or '.join(study.classes)} to learn from")
+
+    def reseed(self, step: int) -> None:
+        """A training that resumes at `step` must not draw the first crops again."""
+        self._rng = np.random.default_rng([self._study.training.seed, step])
+
+    def batch(self) -> list[Crop]:
+        return [self._crop(*self._spot()) for _ in range(self._study.training.batch_size)]
+
+    def note_mistakes(self, crops: Sequence[Crop], scores: np.ndarray, xy_px: np.ndarray) -> None:
+        """Remember where each crop's background scored highest, if it was taken for an object."""
+        for crop, score, xy in zip(crops, scores, xy_px, strict=True):
+            if HARD_NEGATIVE_SCORES[0] < score < HARD_NEGATIVE_SCORES[1]:
+                self._hard_negatives.append((crop.source, _apply(crop.to_l0, xy)))
+
+    def _spot(self) -> tuple[CropSource, np.ndarray]:
+        rng, training = self._rng, self._study.training
+        kind = rng.random()
+        if kind > 1 - training.hard_negative_share and len(self._hard_negatives) > 50:
+            return self._hard_negatives[rng.integers(len(self._hard_negatives))]
+        spots = [source.tissue_spots_l0 for source in self._sources]
+        if kind < training.object_share or not any(map(len, spots)):
+            spots = [source.object_spots_l0 for source in self._sources]
+        # The root keeps one large section from drowning the look of the small ones.
+        weights = np.sqrt([len(each) for each in spots])
+        index = rng.choice(len(spots), p=weights / weights.sum())
+        return self._sources[index], spots[index][rng.integers(len(spots[index]))]
+
+    def _view_of(self, source: CropSource, spot_l0: np.ndarray) -> np.ndarray:
+        """A random turn, mirror, zoom and stretch that has the spot in sight, as a (2, 3) affine to level 0."""
+        rng, side = self._rng, self.side_px
+        study = self._study
+        mpp = study.mpp * study.tiling.coarsening ** rng.random() * study.training.max_zoom ** rng.uniform(-1, 1)
+        stretch = np.diag([np.exp(rng.uniform(-0.15, 0.15)), rng.choice([-1, 1])])
+        linear = _turn(rng) @ stretch @ _turn(rng) * mpp / source.slide_mpp
+        return np.column_stack([linear, spot_l0 - linear @ (side * rng.uniform(0.1, 0.9, 2))])
+
+    def _crop(self, source: CropSource, spot_l0: np.ndarray) -> Crop:
+        rng, side = self._rng, self.side_px
+        to_l0 = self._view_of(source, spot_l0)
+        rgb = source.warp(to_l0, side)
+        if rng.random() < DAMAGE_SHARE:
+            rgb = damage(rgb, source.glass_rgb, rng)
+        if rng.random() < SHOW_THROUGH_SHARE:
+            rgb = self._over_other_tissue(rgb)
+        visible = shapely.box(0, 0, side, side)
+        glass = None
+        if rng.random() < CUT_SHARE:
+            glass = side / 2 + (_square(3 * side) + np.array([side * rng.uniform(0, 0.5), -1.5 * side])) @ _turn(rng)
+            cv2.fillConvexPoly(rgb, glass.round().astype(np.int32), source.glass_rgb.tolist(), cv2.LINE_AA)
+            visible -= shapely.Polygon(glass)
+        rgb = recolour(rgb, source.glass_rgb, rng, self._study.training.restain_share)
+        if glass is not None and (fill := rng.choice([-1, -1, 255, 255, 0])) >= 0:  # what scanners pad with
+            cv2.fillConvexPoly(rgb, glass.round().astype(np.int32), (int(fill),) * 3, cv2.LINE_AA)
+        return Crop(rescan(rgb, rng), *self._targets(source, to_l0, visible), source, to_l0)
+
+    def _over_other_tissue(self, rgb: np.ndarray) -> np.ndarray:
+        """Let background from elsewhere show through: a few slides have too few kinds of it."""
+        source = self._sources[self._rng.choice(len(self._sources))]
+        if not len(source.tissue_spots_l0):
+            return rgb
+        to_l0 = self._view_of(source, self._rng.choice(source.tissue_spots_l0))
+        share = self._rng.uniform(0.1, 0.35)
+        if len(source.tree.query(shapely.Polygon(_apply(to_l0, _square(self.side_px))))):
+            return rgb
+        return cv2.addWeighted(rgb, 1 - share, source.warp(to_l0, self.side_px), share, 0)
+
+    def _targets(self, source: CropSource, to_l0: np.ndarray, visible: shapely.Geometry) -> tuple[Boxes, np.ndarray]:
+        cell_count = self.side_px // IGNORE_CELL_PX
+        is_ignored = np.zeros((cell_count, cell_count), bool)
+        if not source.labels.unlabelled_l0.is_empty:
+            cells_xy = (np.indices(is_ignored.shape)[::-1].reshape(2, -1).T + 0.5) * IGNORE_CELL_PX
+            is_ignored[:] = ~source.labels.covers(_apply(to_l0, cells_xy)).reshape(is_ignored.shape)
+
+        near = source.tree.query(shapely.Polygon(_apply(to_l0, _square(self.side_px))))
+        from_l0 = cv2.invertAffineTransform(to_l0)
+        outlines = shapely.transform(source.outlines_l0[near], lambda xy: _apply(from_l0, xy))
+        seen = shapely.intersection(outlines, visible)
+        boxes = Boxes.of(shapely.bounds(seen), source.labels.boxes_l0.classes[near])
+        is_target = shapely.area(seen) >= MIN_VISIBLE_SHARE * shapely.area(outlines)
+        is_target &= source.labels.covers(source.labels.boxes_l0.centres[near]) & (boxes.sizes.min(axis=1) >= 6)
+        for x0, y0, x1, y1 in (boxes.xyxy[~is_target & ~shapely.is_empty(seen)] / IGNORE_CELL_PX).astype(int):
+            is_ignored[y0 : y1 + 1, x0 : x1 + 1] = True
+        return boxes[is_target], is_ignored
+
+
+def _turn(rng: np.random.Generator) -> np.ndarray:
+    angle = rng.uniform(0, 2 * np.pi)
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def _square(side: float) -> np.ndarray:
+    return side * np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)
+
+
+def _apply(affine: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    return xy @ affine[:, :2].T + affine[:, 2]
