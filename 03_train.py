@@ -11,8 +11,8 @@ import importlib.util
 import os
 import time
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from lib import cli
 from lib.annotations.shapes import Labels
@@ -39,7 +39,7 @@ def main() -> None:
     run = Run(args.run)
     study = run.study()
     if args.minutes:
-        study = msgspec.structs.replace(study, training=msgspec.structs.replace(study.training, minutes=args.minutes))
+        study = replace(study, training=replace(study.training, minutes=args.minutes))
 
     # The labelled slides, and whether a model has been made from them already.
     entries = [entry for entry in run.entries() if entry.annotations and entry.split != "test"]
@@ -56,7 +56,7 @@ def main() -> None:
     ]
     inputs_digest = fingerprint(
         [study.classes, study.mpp, study.tiling.coarsening, study.network],
-        msgspec.structs.replace(study.training, minutes=0),
+        replace(study.training, minutes=0),
         [(used.digest, used.split) for used in data],
         [(entry.mpp, run.path("annotations", entry, ".geojson").read_bytes()) for entry in entries],
     )
@@ -76,12 +76,13 @@ def main() -> None:
             sources.append(CropSource(slide, labels[entry.name], study.mpp, run.folder))
     sampler = CropSampler(sources, study)
 
-    # Validation is the whole of steps 4 and 5, on the val slides.
-    def validate(predict: Predict) -> Matches:
+    # Validation is steps 4 and 5 on the val slides. While the network is unsure, second looks would take too long.
+    def validate(predict: Predict, second_looks: int = 0) -> Matches:
+        settings = replace(study, tiling=replace(study.tiling, second_looks=second_looks))
         matches = []
         for entry in val_entries:
             with Slide(entry.slide, entry.mpp, study.mpp) as slide:
-                found = detect_slide(slide, tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP), predict, study)
+                found = detect_slide(slide, tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP), predict, settings)
             matches.append(Comparison.of(found, labels[entry.name], study.scoring.min_iou).matches())
         return Matches.pool(matches)
 
@@ -111,7 +112,7 @@ def main() -> None:
         model = to_int8(model, [crop.rgb for _ in range(CALIBRATION_BATCHES) for crop in sampler.batch()])
     threshold, scores = study.scoring.default_threshold, {}
     if can_validate:
-        matches = validate(onnx_predict(model))
+        matches = validate(onnx_predict(model), study.tiling.second_looks)
         threshold = round(best_threshold(matches)[0], 3)
         rates = np.append(precision_recall_f1(matches.counts(threshold)), average_precision(matches))
         names = ("val_precision", "val_recall", "val_f1", "val_average_precision")

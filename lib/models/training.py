@@ -20,7 +20,8 @@ from .trainer import Trainer
 
 WARM_UP_SHARE = 0.03
 LOG_COUNT = 40  # each log row is also a checkpoint
-VALIDATE_AT_LOGS = (8, 16, 24, 30, 35, 40)
+VALIDATE_AT_LOGS = (8, 16, 24, 30, 35)
+VALIDATION_SHARE = 0.08  # of the time; once it is used up, only the end is validated
 
 
 class LogRow(msgspec.Struct):
@@ -54,7 +55,7 @@ def train(
     sampler.reseed(progress.step)
     trainer.learn(sampler.batch(), 0.0)  # tracing the step takes seconds that are no part of the schedule
     started = time.monotonic() - progress.seconds
-    losses = []
+    losses, validation_seconds = [], 0.0
     bar_format = "training {percentage:3.0f}% |{bar:20}| {elapsed}<{remaining}{postfix}"
     with tqdm(total=1.0, initial=progress.share_done, bar_format=bar_format, mininterval=5, smoothing=0) as bar:
         while progress.share_done < 1:
@@ -78,10 +79,12 @@ def train(
             row = LogRow(progress.step, round(progress.seconds / 60, 2), round(float(np.mean(losses)), 4), None)
             progress.log.append(row)
             losses.clear()
+            is_validation_due = any(log in VALIDATE_AT_LOGS for log in logs_due)
             if validate is None:
                 chosen_weights = trainer.detector.get_weights()
-            elif set(logs_due) & set(VALIDATE_AT_LOGS):
+            elif progress.share_done == 1 or (is_validation_due and validation_seconds < seconds * VALIDATION_SHARE):
                 matches = validate(trainer.predict)
+                validation_seconds += time.monotonic() - started - progress.seconds
                 row.val_f1 = round(best_threshold(matches)[1], 4)
                 best_f1 = max(each.val_f1 or 0.0 for each in progress.log)
                 if row.val_f1 >= best_f1 - f1_standard_error(best_f1, matches.label_count):
