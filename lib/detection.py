@@ -16,7 +16,7 @@ from .tissue import TISSUE_MPP
 
 Predict = Callable[[np.ndarray], Boxes]  # (height, width, 3) RGB to boxes in its pixels
 
-SURE_SCORE = 0.9  # lower scores get a second look
+SURE_SCORE = 0.95  # lower scores get a second look
 HOPELESS_SCORE = 0.1
 CORE_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

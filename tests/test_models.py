@@ -6,13 +6,14 @@ import msgspec
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 
 from lib.annotations.shapes import Labels
 from lib.boxes import Boxes
 from lib.crops import CropSampler, CropSource
 from lib.errors import InputError
 from lib.metrics import Matches, match_boxes
-from lib.models import rcnn
+from lib.models import backbones, rcnn
 from lib.models.backbones import build_resnet, load_timm_weights
 from lib.models.export import to_int8, to_onnx
 from lib.models.losses import Batch, detector_loss
@@ -137,6 +138,17 @@ def test_ignored_background_adds_nothing_to_the_loss(small_study, sampler):
     ]
     assert losses[0] > 1
     assert losses[1] == 0
+
+
+def test_the_first_layer_on_stacked_pixels_is_the_original_one():
+    rng = np.random.default_rng(0)
+    rgb, kernel = rng.integers(0, 256, (2, 32, 48, 3), np.uint8), rng.normal(size=(7, 7, 3, 64)).astype(np.float32)
+    scaled = (rgb.astype(np.float32) - backbones.IMAGENET_MEAN) / backbones.IMAGENET_STD
+    expected = tf.nn.conv2d(scaled, kernel, 2, [[0, 0], [3, 3], [3, 3], [0, 0]])
+    resnet = build_resnet("resnet18", 2)
+    resnet.get_layer("conv1").set_weights([backbones._for_stacked_pixels(kernel)])
+    actual = tf_keras.Model(resnet.input, resnet.get_layer("conv1").output)(backbones.backbone_input(rgb))
+    assert actual.numpy() == pytest.approx(expected.numpy(), abs=1e-3)
 
 
 def test_unreadable_backbone_weights_name_the_setting(tmp_path):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 from huggingface_hub import hf_hub_download
@@ -14,15 +15,23 @@ IMAGENET_MEAN, IMAGENET_STD = 114.5, 57.6
 BLOCKS_PER_STAGE = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
 
 
-def normalise(images_rgb: tf.Tensor) -> tf.Tensor:
-    """Bring 8-bit RGB to the range that the ImageNet weights expect."""
-    return (tf.cast(images_rgb, tf.float32) - IMAGENET_MEAN) / IMAGENET_STD
+def backbone_input(images_rgb: tf.Tensor) -> tf.Tensor:
+    """8-bit RGB in the range that ImageNet weights expect, with each 2 x 2 pixels stacked into 12 channels.
+
+    Processors are slow at convolving three channels. Stacked, the same first layer takes half the time.
+    """
+    count, height, width = tf.unstack(tf.shape(images_rgb)[:3])
+    squares = tf.transpose(tf.reshape(images_rgb, (-1, 2, width // 2, 6)), (0, 2, 1, 3))
+    return (
+        tf.cast(tf.reshape(squares, (count, height // 2, width // 2, 12)), tf.float32) - IMAGENET_MEAN
+    ) / IMAGENET_STD
 
 
 def build_resnet(name: str, max_level: int) -> tf_keras.Model:
     """A ResNet (He et al. 2016) that ends at stride 2**max_level and returns its features by level."""
-    images = tf_keras.Input((None, None, 3))
-    x = tf_keras.layers.ReLU()(_conv_norm(images, 64, 7, 2, "conv1", "bn1"))
+    images = tf_keras.Input((None, None, 12))
+    x = tf_keras.layers.Conv2D(64, 4, use_bias=False, name="conv1")(tf_keras.layers.ZeroPadding2D([(2, 1)] * 2)(images))
+    x = tf_keras.layers.ReLU()(_norm(x, "bn1"))
     x = tf_keras.layers.MaxPool2D(3, 2)(tf_keras.layers.ZeroPadding2D(1)(x))
     features = {}
     for stage, block_count in enumerate(BLOCKS_PER_STAGE[name][: max_level - 1]):
@@ -41,7 +50,8 @@ def load_timm_weights(resnet: tf_keras.Model, source: str) -> None:
         weights = load_file(source if Path(source).is_file() else hf_hub_download(source, "model.safetensors"))
         for layer in resnet.layers:
             if isinstance(layer, tf_keras.layers.Conv2D):
-                layer.set_weights([weights[f"{layer.name}.weight"].transpose(2, 3, 1, 0)])
+                kernel = weights[f"{layer.name}.weight"].transpose(2, 3, 1, 0)
+                layer.set_weights([_for_stacked_pixels(kernel) if layer.name == "conv1" else kernel])
             elif isinstance(layer, tf_keras.layers.BatchNormalization):
                 parts = ("weight", "bias", "running_mean", "running_var")
                 layer.set_weights([weights[f"{layer.name}.{part}"] for part in parts])
@@ -50,6 +60,12 @@ def load_timm_weights(resnet: tf_keras.Model, source: str) -> None:
             f"cannot load the backbone weights '{source}' ({type(error).__name__}): without a network, "
             "set network.weights in the study to a copy of its model.safetensors"
         ) from error
+
+
+def _for_stacked_pixels(kernel: np.ndarray) -> np.ndarray:
+    """A 7 x 7 kernel of stride 2 on pixels, as the 4 x 4 kernel of stride 1 that does the same on stacked ones."""
+    even = np.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
+    return even.reshape(4, 2, 4, 2, 3, -1).transpose(0, 2, 1, 3, 4, 5).reshape(4, 4, 12, -1)
 
 
 def _residual_block(x: tf.Tensor, channels: int, stride: int, name: str) -> tf.Tensor:
@@ -66,4 +82,8 @@ def _conv_norm(x: tf.Tensor, channels: int, size: int, stride: int, conv_name: s
         x = tf_keras.layers.ZeroPadding2D(size // 2)(x)
     padding = "same" if stride == 1 else "valid"
     x = tf_keras.layers.Conv2D(channels, size, stride, padding, use_bias=False, name=conv_name)(x)
-    return tf_keras.layers.BatchNormalization(momentum=0.95, epsilon=1e-5, name=norm_name)(x)
+    return _norm(x, norm_name)
+
+
+def _norm(x: tf.Tensor, name: str) -> tf.Tensor:
+    return tf_keras.layers.BatchNormalization(momentum=0.95, epsilon=1e-5, name=name)(x)

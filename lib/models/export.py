@@ -38,6 +38,7 @@ def to_onnx(graph: tf.types.experimental.PolymorphicFunction) -> bytes:
     for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
         if attribute.s == b"tf_half_pixel_for_nn":  # deprecated in ONNX; for doubling, the two pick the same pixels
             attribute.s = b"asymmetric"
+    _let_pooling_pad(model.graph)
     return bytes(model.SerializeToString())
 
 
@@ -46,7 +47,7 @@ def to_int8(model: bytes, sample_images: Iterable[np.ndarray]) -> bytes:
     """The trunk in 8 bits, with ranges measured on `sample_images`. The heads keep full precision."""
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder) / "float.onnx", Path(folder) / "int8.onnx"
-        # Fold padding and normalisation into their neighbours first; left apart, they would stay in floats.
+        # Fold batch normalisation into the convolutions first; left apart, it would stay in floats.
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(source)
@@ -61,6 +62,15 @@ def to_int8(model: bytes, sample_images: Iterable[np.ndarray]) -> bytes:
             reduce_range=True,  # 8-bit weights overflow on processors without VNNI
         )
         return target.read_bytes()
+
+
+def _let_pooling_pad(graph: onnx.GraphProto) -> None:
+    """As a step of its own, the padding before the backbone's pooling takes a sixth of the time of an int8 model."""
+    pads = {node.output[0]: node for node in graph.node if node.op_type == "Pad"}
+    for pool in [node for node in graph.node if node.op_type == "MaxPool" and node.input[0] in pads]:
+        graph.node.remove(pad := pads[pool.input[0]])
+        pool.input[0] = pad.input[0]
+        pool.attribute.append(onnx.helper.make_attribute("pads", [1, 1, 1, 1]))
 
 
 class _Samples(quantization.CalibrationDataReader):

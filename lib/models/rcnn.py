@@ -16,14 +16,14 @@ from official.vision.ops import box_ops
 from ..boxes import Boxes
 from ..detection import Predict
 from ..study import Study
-from .backbones import build_resnet, normalise
+from .backbones import backbone_input, build_resnet
 
 LEVELS = (3, 4)  # strides 8 and 16
 ANCHORS_PER_CELL = 2
 POOLED_SIDE = 5
 BOX_CODE_WEIGHTS = [10.0, 10.0, 5.0, 5.0]
-MIN_OBJECTNESS = 0.03
-MIN_SCORE = 0.05
+MIN_OBJECTNESS = 0.01
+MIN_SCORE = 0.02  # low, because a second look may yet raise it
 NO_LIMIT = 2**31 - 1
 RGB_IMAGE = tf.TensorSpec((None, None, 3), tf.uint8, name="rgb")
 
@@ -49,7 +49,7 @@ def build_detector(study: Study, precision: str = "float32") -> tf_keras.Model:
     backbone = build_resnet(study.network.backbone, LEVELS[-1])
     pyramid = FPN(backbone.output_specs, *LEVELS, channels, use_keras_layer=True, norm_momentum=0.95)
     tf_keras.mixed_precision.set_global_policy("float32")
-    image_spec = tf_keras.layers.InputSpec(shape=(None, None, None, 3))
+    image_spec = tf_keras.layers.InputSpec(shape=backbone.input_shape)
     detector = factory.build_maskrcnn(image_spec, config, backbone=backbone, decoder=pyramid)
     detector.detection_head[0](tf.zeros((1, 1, POOLED_SIDE, POOLED_SIDE, channels)))
     detector.built = True
@@ -60,7 +60,7 @@ def first_stage(
     detector: tf_keras.Model, images_rgb: tf.Tensor, training: bool
 ) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor], dict[str, tf.Tensor]]:
     """By level: the features, and each anchor's objectness logit and box code."""
-    features = detector.decoder(detector.backbone(normalise(images_rgb), training=training), training=training)
+    features = detector.decoder(detector.backbone(backbone_input(images_rgb), training=training), training=training)
     features = {level: tf.cast(feature, tf.float32) for level, feature in features.items()}
     logits, codes = detector.rpn_head(features, training=training)
     return features, logits, codes
