@@ -3,13 +3,12 @@
 import cv2
 import numpy as np
 
-# Optical density of each 8-bit value, by Beer and Lambert's law.
-DENSITY_OF_VALUE = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
+from .stains import optical_density
 
 
 def recolour(rgb: np.ndarray, glass_rgb: np.ndarray, rng: np.random.Generator, restain_share: float) -> np.ndarray:
     """The same tissue in other colours, on other glass. 8-bit RGB in and out."""
-    density = np.maximum(cv2.LUT(rgb, DENSITY_OF_VALUE) - DENSITY_OF_VALUE[glass_rgb], 0)
+    density = optical_density(rgb, glass_rgb)
     if rng.random() < restain_share:
         density = _restained(density, rng)
     else:

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import shapely
 
+from .affine import apply_affine, linear_about, rotation
 from .annotations.shapes import Labels, object_outline
 from .augmentation import damage, recolour, rescan
 from .boxes import Boxes
@@ -61,7 +62,7 @@ class CropSource:
         to_cache = to_l0 * self.slide_mpp / self.cache_mpp
         # OpenCV puts whole numbers at pixel centres, and takes no source wider than 32,767 px.
         to_cache[:, 2] += to_cache[:, :2].sum(axis=1) / 2 - 0.5
-        corners = _apply(to_cache, _square(side_px))
+        corners = apply_affine(to_cache, _square(side_px))
         limit = np.subtract(self.rgb.shape[1::-1], 1)
         x0, y0 = np.clip(corners.min(axis=0) - 2, 0, limit).astype(int)
         x1, y1 = np.clip(corners.max(axis=0) + 2, 0, limit).astype(int) + 1
@@ -93,7 +94,7 @@ class CropSampler:
         """Remember where each crop's background scored highest, if it was taken for an object."""
         for crop, score, xy in zip(crops, scores, xy_px, strict=True):
             if HARD_NEGATIVE_SCORES[0] < score < HARD_NEGATIVE_SCORES[1]:
-                self._hard_negatives.append((crop.source, _apply(crop.to_l0, xy)))
+                self._hard_negatives.append((crop.source, apply_affine(crop.to_l0, xy)))
 
     def _spot(self) -> tuple[CropSource, np.ndarray]:
         rng, training = self._rng, self._study.training
@@ -114,8 +115,10 @@ class CropSampler:
         study = self._study
         mpp = study.mpp * study.tiling.coarsening ** rng.random() * study.training.max_zoom ** rng.uniform(-1, 1)
         stretch = np.diag([np.exp(rng.uniform(-0.15, 0.15)), rng.choice([-1, 1])])
-        linear = _turn(rng) @ stretch @ _turn(rng) * mpp / source.slide_mpp
-        return np.column_stack([linear, spot_l0 - linear @ (side * rng.uniform(0.1, 0.9, 2))])
+        linear = (
+            rotation(rng.uniform(0, 2 * np.pi)) @ stretch @ rotation(rng.uniform(0, 2 * np.pi)) * mpp / source.slide_mpp
+        )
+        return linear_about(linear, side * rng.uniform(0.1, 0.9, 2), spot_l0)
 
     def _crop(self, source: CropSource, spot_l0: np.ndarray) -> Crop:
         rng, side = self._rng, self.side_px
@@ -128,7 +131,9 @@ class CropSampler:
         visible = shapely.box(0, 0, side, side)
         glass = None
         if rng.random() < CUT_SHARE:
-            glass = side / 2 + (_square(3 * side) + np.array([side * rng.uniform(0, 0.5), -1.5 * side])) @ _turn(rng)
+            glass = side / 2 + (_square(3 * side) + np.array([side * rng.uniform(0, 0.5), -1.5 * side])) @ rotation(
+                rng.uniform(0, 2 * np.pi)
+            )
             cv2.fillConvexPoly(rgb, glass.round().astype(np.int32), source.glass_rgb.tolist(), cv2.LINE_AA)
             visible -= shapely.Polygon(glass)
         rgb = recolour(rgb, source.glass_rgb, rng, self._study.training.restain_share)
@@ -143,7 +148,7 @@ class CropSampler:
             return rgb
         to_l0 = self._view_of(source, self._rng.choice(source.tissue_spots_l0))
         share = self._rng.uniform(0.1, 0.35)
-        if len(source.tree.query(shapely.Polygon(_apply(to_l0, _square(self.side_px))))):
+        if len(source.tree.query(shapely.Polygon(apply_affine(to_l0, _square(self.side_px))))):
             return rgb
         return cv2.addWeighted(rgb, 1 - share, source.warp(to_l0, self.side_px), share, 0)
 
@@ -152,11 +157,11 @@ class CropSampler:
         is_ignored = np.zeros((cell_count, cell_count), bool)
         if not source.labels.unlabelled_l0.is_empty:
             cells_xy = (np.indices(is_ignored.shape)[::-1].reshape(2, -1).T + 0.5) * IGNORE_CELL_PX
-            is_ignored[:] = ~source.labels.covers(_apply(to_l0, cells_xy)).reshape(is_ignored.shape)
+            is_ignored[:] = ~source.labels.covers(apply_affine(to_l0, cells_xy)).reshape(is_ignored.shape)
 
-        near = source.tree.query(shapely.Polygon(_apply(to_l0, _square(self.side_px))))
+        near = source.tree.query(shapely.Polygon(apply_affine(to_l0, _square(self.side_px))))
         from_l0 = cv2.invertAffineTransform(to_l0)
-        outlines = shapely.transform(source.outlines_l0[near], lambda xy: _apply(from_l0, xy))
+        outlines = shapely.transform(source.outlines_l0[near], lambda xy: apply_affine(from_l0, xy))
         seen = shapely.intersection(outlines, visible)
         boxes = Boxes.of(shapely.bounds(seen), source.labels.boxes_l0.classes[near])
         is_target = shapely.area(seen) >= MIN_VISIBLE_SHARE * shapely.area(outlines)
@@ -166,14 +171,5 @@ class CropSampler:
         return boxes[is_target], is_ignored
 
 
-def _turn(rng: np.random.Generator) -> np.ndarray:
-    angle = rng.uniform(0, 2 * np.pi)
-    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-
-
 def _square(side: float) -> np.ndarray:
     return side * np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)
-
-
-def _apply(affine: np.ndarray, xy: np.ndarray) -> np.ndarray:
-    return xy @ affine[:, :2].T + affine[:, 2]

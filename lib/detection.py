@@ -1,6 +1,5 @@
 """Running a detector over a whole slide."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +7,7 @@ import cv2
 import numpy as np
 
 from .boxes import Boxes, iou
+from .cores import CORE_COUNT
 from .merging import SAME_OBJECT_IOU, merge_windows, without_repeats
 from .slides import Slide
 from .study import Study
@@ -18,7 +18,6 @@ Predict = Callable[[np.ndarray], Boxes]  # (height, width, 3) RGB to boxes in it
 
 SURE_SCORE = 0.95  # lower scores get a second look
 HOPELESS_SCORE = 0.1
-CORE_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def detect_slide(slide: Slide, tissue: np.ndarray, predict: Predict, study: Study, shift_px: int = 0) -> Boxes:

@@ -42,8 +42,9 @@ def draw_kidney(size_um: tuple[int, int], stain: str, rng: np.random.Generator) 
     section = _blob(size / 2, size * 0.43, 0.05, rng)
     cortex = section - shapely.box(size[0] * rng.uniform(0.7, 0.8), 0, *size)
     amounts = np.full((size[1], size[0], 3), (70, 50, 0), np.uint8)
-    for xy in np.indices(size // 27).reshape(2, -1).T * 27.0:
-        _draw_tubule(amounts, xy + rng.uniform(-7, 7, 2), rng)
+    # Anywhere in its cell: a visible lattice would be detail that all phantoms share.
+    for cell in rng.permutation(np.indices(size // 26).reshape(2, -1).T):
+        _draw_tubule(amounts, (cell + rng.random(2)) * 26, rng)
 
     annotations = [Annotation("Cortex", cortex)]
     taken = shapely.Polygon()

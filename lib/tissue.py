@@ -15,18 +15,21 @@ def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
     Each slide is compared with its own glass, not split at Otsu's threshold, which would cut an image that is
     all tissue in two and lose a pale section beside a dark spot.
     """
-    is_blank = _is_blank(rgb)
-    darkest_glass_rgb = np.floor(glass_colour(rgb, is_blank) * (1 - MIN_DARKENING))
+    blank = is_blank(rgb)
+    darkest_glass_rgb = np.floor(glass_colour(rgb, blank) * (1 - MIN_DARKENING))
     is_clear = cv2.inRange(rgb, darkest_glass_rgb, np.full(3, 255.0)) > 0
-    mask = cv2.medianBlur((~is_blank & ~is_clear).astype(np.uint8), 5) > 0
-    mask = ~_without_small_pieces(~mask, MAX_LUMEN_UM2 / mpp**2)
-    return _without_small_pieces(mask, MIN_PIECE_UM2 / mpp**2)
+    mask = cv2.medianBlur((~blank & ~is_clear).astype(np.uint8), 5) > 0
+    mask = ~without_small_pieces(~mask, MAX_LUMEN_UM2 / mpp**2)
+    return without_small_pieces(mask, MIN_PIECE_UM2 / mpp**2)
 
 
-def glass_colour(rgb: np.ndarray, is_blank: np.ndarray | None = None) -> np.ndarray:
+def glass_colour(rgb: np.ndarray, blank: np.ndarray | None = None) -> np.ndarray:
     """The 8-bit RGB of an overview's glass; white if it shows none."""
-    is_blank = _is_blank(rgb) if is_blank is None else is_blank
-    samples = rgb[::4, ::4][is_blank[::4, ::4] & (rgb[::4, ::4, 1] > 150)]
+    blank = is_blank(rgb) if blank is None else blank
+    samples = rgb[::4, ::4][blank[::4, ::4] & (rgb[::4, ::4, 1] > 150)]
+    # Pure white is padding, if there is glass of another shade as well.
+    shaded = samples[samples.min(axis=1) < 253]
+    samples = shaded if len(shaded) > 0.15 * len(samples) else samples
     return (np.median(samples, axis=0) if len(samples) else np.full(3, 255)).astype(np.uint8)
 
 
@@ -34,7 +37,7 @@ def area_mm2(mask: np.ndarray, mpp: float) -> float:
     return float(np.count_nonzero(mask)) * (mpp / 1000) ** 2
 
 
-def _is_blank(rgb: np.ndarray) -> np.ndarray:
+def is_blank(rgb: np.ndarray) -> np.ndarray:
     """Smooth and colourless: glass, and the white, grey or black that scanners put where they did not look."""
     red, green, blue = cv2.split(rgb)
     chroma = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)
@@ -42,7 +45,7 @@ def _is_blank(rgb: np.ndarray) -> np.ndarray:
     return (contrast < 8) & (chroma < 20)
 
 
-def _without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:
+def without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
     is_kept = stats[:, cv2.CC_STAT_AREA] >= min(min_area_px, mask.size / 4)
     is_kept[0] = False
