@@ -1,21 +1,103 @@
-"""Step 2: align stains with each other, for the studies that need it.
+"""Step 2: align each slide with its reference: a neighbouring section, or the same section in another stain.
 
-    python 02_register.py runs/mine
+    python 02_register.py runs/mine                           # every slide of the sheet that names a reference
+    python 02_register.py runs/pair --fixed HE.svs --moving IHC.svs --points in_HE.csv
+    python 02_register.py runs/pair --moving IHC.svs --guides in_HE.csv in_IHC.csv    # rescue a failed pair
 
-Glomeruli are found on each slide by itself, so for that study there is nothing to do.
+Then look at RUN/registration/<moving>/overlay.jpg: where the slides agree it is grey, elsewhere green or magenta.
+Files of points have the columns X and Y, in level-0 pixels.
 """
 
+import argparse
+import time
+from pathlib import Path
+
 from lib import cli
+from lib.annotations.geojson import write_geojson
+from lib.annotations.points import read_points, write_points
 from lib.errors import InputError
+from lib.intake import settle_scale
+from lib.registration.pair import register_pair
+from lib.registration.store import pairs_of
 from lib.run import Run
+from lib.sheet import Entry, absolute
+from lib.slides import Slide
+from lib.stains import given_stains
 
 
 def main() -> None:
-    run = Run(cli.parser_for(__doc__).parse_args().run)
-    study = run.study()
-    if moving := [entry.name for entry in run.entries() if entry.reference]:
-        raise InputError(f"{', '.join(moving)} name a reference slide, but this version cannot register slides")
-    print(f"the study {study.name} needs no registration: go on with 03_train.py")
+    parser = cli.parser_for(__doc__)
+    parser.add_argument("--fixed", type=Path, metavar="SLIDE", help="the reference, usually H&E")
+    parser.add_argument(
+        "--moving", type=Path, nargs="+", default=[], metavar="SLIDE", help="the slides to align with it"
+    )
+    parser.add_argument("--mpp", type=cli.positive_number, metavar="X", help="µm per pixel of the slides named here")
+    parser.add_argument("--moving-mpp", type=cli.positive_number, metavar="X", help="of the moving ones, if it differs")
+    parser.add_argument("--points", type=Path, metavar="CSV", help="points of the fixed slide, to carry to the moving")
+    both = ("FIXED_CSV", "MOVING_CSV")
+    parser.add_argument("--guides", type=Path, nargs=2, metavar=both, help="3 or more points on both, to start from")
+    parser.add_argument("--landmarks", type=Path, nargs=2, metavar=both, help="points on both, only to score by")
+    args = parser.parse_args()
+    run = Run(args.run)
+
+    # The pairs: those named now, or else all of the run's.
+    entries = run.entries_with(named_slides(args)) if args.moving or args.fixed else run.entries()
+    named = {absolute(path) for path in args.moving}
+    pairs = {pair.moving.name: pair for pair in pairs_of(run, entries) if pair.moving.slide in named or not named}
+    if len(pairs) < len(named):
+        raise InputError("--moving needs --fixed: another slide, to align it with")
+    if not pairs:
+        print("no slide names a reference, so there is nothing to register: go on with 03_train.py")
+        return
+    if (args.guides or args.landmarks) and len(pairs) > 1:
+        raise InputError("--guides and --landmarks belong to one pair: name one slide with --moving")
+    if args.points and len({pair.fixed.name for pair in pairs.values()}) > 1:
+        raise InputError("--points belong to one fixed slide: name its partners with --moving")
+    if not args.moving and (args.mpp or args.moving_mpp):
+        raise InputError("--mpp goes with --fixed and --moving; to change a slide's scale, edit the run's slides.csv")
+    run.save_entries(entries)
+
+    def register(entry: Entry) -> str:
+        started, pair = time.perf_counter(), pairs[entry.name]
+        with Slide(pair.fixed.slide, pair.fixed.mpp) as fixed, Slide(entry.slide, entry.mpp) as moving:
+            scales = f"{settle_scale(pair.fixed, fixed)} and {settle_scale(entry, moving)}"
+            points_l0 = read_points(args.points, fixed.size_l0) if args.points else None
+            for kind in ("guides", "landmarks"):
+                if paths := getattr(args, kind):
+                    pair.keep_points(kind, read_points(paths[0], fixed.size_l0), read_points(paths[1], moving.size_l0))
+            if (record := pair.current_record()) is None:
+                stains = given_stains(pair.fixed.stain_vectors), given_stains(entry.stain_vectors)
+                record = pair.save(register_pair(fixed, moving, pair.points("guides"), stains), fixed.size_l0)
+
+        # Points and labels cross over only if the pair has not failed.
+        transform = pair.transform()
+        if points_l0 is not None:
+            write_points(pair.folder / "points.csv", transform.to_moving(points_l0))
+        if pair.fixed.annotations:
+            carried = [a._replace(shape_l0=transform.shape_to_moving(a.shape_l0)) for a in run.annotations(pair.fixed)]
+            write_geojson(pair.folder / "annotations.geojson", carried)
+        quality = record.quality
+        seconds = time.perf_counter() - started
+        return f"on {pair.fixed.name} by {quality.method}, quality {quality.score:.2f}; {scales}; {seconds:.1f} s"
+
+    failed = cli.for_each_slide([pair.moving for pair in pairs.values()], register)
+    run.save_entries(entries)
+    if len(failed) < len(pairs):
+        print(f"the transforms and overlays are in {run.folder / 'registration'}")
+    cli.exit_if_any(failed, len(pairs))
+
+
+def named_slides(args: argparse.Namespace) -> list[Entry]:
+    if not args.moving:
+        raise InputError("--fixed needs --moving: the slides to align with it")
+    reference = str(absolute(args.fixed)) if args.fixed else ""
+    entries = [Entry(absolute(args.fixed), mpp=args.mpp)] if args.fixed else []
+    entries += [Entry(absolute(path), mpp=args.moving_mpp or args.mpp, reference=reference) for path in args.moving]
+    for entry in entries:
+        if not entry.slide.is_file():
+            raise InputError(f"{entry.slide}: no such slide")
+        entry.mpp_source = "--mpp" if entry.mpp else ""
+    return entries
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Step 5: score the detections against the labels.
+"""Step 5: score the registrations against their landmarks, and the detections against the labels.
 
     python 05_evaluate.py runs/mine
 
@@ -12,20 +12,42 @@ from lib.errors import InputError
 from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
 from lib.files import write_table
 from lib.metrics import Comparison
+from lib.registration.scoring import registration_table
+from lib.registration.store import Pair, pairs_of
 from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery
-from lib.report.page import SlidePictures, report_evaluation
+from lib.report.page import SlidePictures, report_evaluation, report_registration
 from lib.results import load_detections, only_detector
 from lib.run import Run
+from lib.sheet import Entry
 from lib.slides import Slide
 
 
 def main() -> None:
     run = Run(cli.parser_for(__doc__).parse_args().run)
-    study = run.study()
-    entries = [entry for entry in run.entries() if entry.annotations]
-    if not entries:
+    entries = run.entries()
+    pairs, labelled = pairs_of(run, entries), [entry for entry in entries if entry.annotations]
+    if pairs:
+        score_registrations(run, pairs)
+    if labelled:
+        score_detections(run, labelled)
+    if pairs or labelled:
+        print(f"the report is {run.folder / 'report' / 'index.html'}")
+    else:
         print("no slide has labels, so there is nothing to score: go on with 06_applications.py")
-        return
+
+
+def score_registrations(run: Run, pairs: list[Pair]) -> None:
+    table = registration_table(pairs)
+    write_table(run.folder / "evaluation" / "registration.csv", table)
+    for row in table.to_dict("records"):
+        errors = f"median TRE {row['median_tre_um']:.1f} µm, rTRE {row['median_rtre']:.4f}"
+        scores = f"{errors} over {row['landmarks']} landmarks" if row["landmarks"] else "no landmarks"
+        print(f"{row['moving']} on {row['fixed']}: {row['status']}, {scores}")
+    report_registration(run, pairs, table)
+
+
+def score_detections(run: Run, entries: list[Entry]) -> None:
+    study = run.study()
     if not all(entry.split for entry in entries):
         raise InputError(f"some labelled slides have no split: run 01_prepare_data.py {run.folder} first")
 
@@ -67,7 +89,7 @@ def main() -> None:
             }
         summary = f"{scored.entry.split}: {len(hits)} hit, {len(false_alarms)} false, {len(misses)} missed"
         pictures.append(SlidePictures(scored.entry.name, summary, overlay, galleries))
-    print(f"the report is {report_evaluation(run, study, detector, metrics, by_stain, curves, pictures)}")
+    report_evaluation(run, study, detector, metrics, by_stain, curves, pictures)
 
 
 if __name__ == "__main__":

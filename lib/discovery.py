@@ -83,7 +83,9 @@ def _paired(slides: Sequence[Path], labels: Sequence[Path]) -> list[Entry]:
 
 def _files_below(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        is_run = "study.toml" in names and "slides.csv" in names and Path(parent) != folder
+        is_run = (
+            "slides.csv" in names and ("study.toml" in names or "registration" in folders) and Path(parent) != folder
+        )
         folders[:] = [name for name in folders if not name.startswith(".") and not is_run]
         yield from (Path(parent, name) for name in names if not name.startswith(".") and not is_run)
 

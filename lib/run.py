@@ -37,17 +37,11 @@ class Run:
 
     def study(self) -> Study:
         if not self.study_path.is_file():
-            raise InputError(f"{self.folder} is not a run yet: run 01_prepare_data.py first")
+            raise InputError(f"{self.folder} has no study yet: run 01_prepare_data.py first")
         return load_study(self.study_path)
 
     def save_study(self, study: Study) -> None:
-        """Make the folder a run, unless that would write over files of the user's own."""
-        if self.study_path.exists():
-            is_ours = re.search(rb"^format = \d", self.study_path.read_bytes(), re.MULTILINE) is not None
-        else:
-            is_ours = not any((self.folder / name).exists() for name in ("slides.csv", "annotations", "detections"))
-        if not is_ours:
-            raise InputError(f"{self.folder} holds files that a run would write over; name a new folder as RUN")
+        self._check_is_ours()
         write_bytes(self.study_path, msgspec.toml.encode(study))
 
     def entries(self) -> list[Entry]:
@@ -61,16 +55,18 @@ class Run:
 
     def entries_with(self, newcomers: Sequence[Entry]) -> list[Entry]:
         """The run's slides and `newcomers`. A slide named again keeps the fields that are not given again."""
-        is_started = self.study_path.is_file() and self.sheet_path.is_file()
-        entries = {entry.slide: entry for entry in read_sheet(self.sheet_path, COLUMNS)} if is_started else {}
+        is_sheet_ours = self._has_own_sheet() or (self.study_path.is_file() and self.sheet_path.is_file())
+        entries = {entry.slide: entry for entry in read_sheet(self.sheet_path, COLUMNS)} if is_sheet_ours else {}
         for entry in newcomers:
             given = {field: value for field, value in asdict(entry).items() if value not in ("", None)}
             entries[entry.slide] = replace(entries.get(entry.slide, entry), **given)
         _name_apart(list(entries.values()))
+        _resolve_references(list(entries.values()))
         splits_by_case(list(entries.values()))
         return list(entries.values())
 
     def save_entries(self, entries: Sequence[Entry]) -> None:
+        self._check_is_ours()
         write_sheet(self.sheet_path, entries)
 
     def annotations(self, entry: Entry) -> list[Annotation]:
@@ -83,10 +79,34 @@ class Run:
             raise InputError(f"{entry.annotations} is new or has changed: run 01_prepare_data.py {self.folder} first")
         return read_geojson(path)
 
+    def _has_own_sheet(self) -> bool:
+        return self.sheet_path.is_file() and b"annotations_digest" in self.sheet_path.read_bytes()
+
+    def _check_is_ours(self) -> None:
+        """A folder becomes a run only if that writes over no files of the user's own."""
+        if self.study_path.exists():
+            is_ours = re.search(rb"^format = \d", self.study_path.read_bytes(), re.MULTILINE) is not None
+        else:
+            names = ("slides.csv", "annotations", "detections")
+            is_ours = self._has_own_sheet() or not any((self.folder / name).exists() for name in names)
+        if not is_ours:
+            raise InputError(f"{self.folder} holds files that a run would write over; name a new folder as RUN")
+
 
 def annotations_digest(entry: Entry) -> str:
     # The letters keep spreadsheets from reading it as a number.
     return f"sha-{fingerprint(entry.annotations.read_bytes())}" if entry.annotations else ""
+
+
+def _resolve_references(entries: Sequence[Entry]) -> None:
+    """Turn each reference, which may be a path or a file's name, into the name of its slide in the run."""
+    for entry in (entry for entry in entries if entry.reference):
+        wanted = entry.reference.casefold()
+        found = [other for other in entries if wanted in (other.name.casefold(), str(other.slide).casefold())]
+        found = found or [other for other in entries if wanted == other.slide.name.casefold()]
+        if len(found) != 1:
+            raise InputError(f"the reference of {entry.name}, '{entry.reference}', must be one slide of the sheet")
+        entry.reference = "" if found[0] is entry else found[0].name
 
 
 def _name_apart(entries: Sequence[Entry]) -> None:

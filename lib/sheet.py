@@ -1,14 +1,13 @@
 """The slide sheet: one row for each slide."""
 
-import csv
 import difflib
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from .errors import InputError
 from .files import write_csv
+from .tables import read_table
 
 SPLITS = ("train", "val", "test")
 SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
@@ -16,7 +15,7 @@ SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "te
 
 @dataclass
 class Entry:
-    """One row. Users fill in the fields up to `reference`; a run's own sheet has the rest too."""
+    """One row. Users fill in the fields up to `stain_vectors`; a run's own sheet has the rest too."""
 
     slide: Path
     annotations: Path | None = None
@@ -25,6 +24,7 @@ class Entry:
     split: str = ""
     mpp: float | None = None
     reference: str = ""
+    stain_vectors: str = ""
     name: str = ""
     mpp_source: str = ""
     annotations_digest: str = ""
@@ -36,12 +36,10 @@ USER_COLUMNS = COLUMNS[: COLUMNS.index("name")]
 
 def read_sheet(path: Path, columns: Sequence[str] = USER_COLUMNS) -> list[Entry]:
     """Read a sheet as spreadsheets save it. Other columns than `columns` are the user's own business."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
+    header, rows = read_table(path, ["slide"])
+    _check_header(header, path)
     entries: dict[Path, Entry] = {}
-    for line, cells in _rows(text, path):
+    for line, cells in rows:
         entry = _entry({column: cells.get(column, "") for column in columns}, path, f"{path}, line {line}")
         if entry.slide in entries:
             raise InputError(f"{path}, line {line}: {entry.slide.name} is listed twice")
@@ -60,31 +58,9 @@ def write_sheet(path: Path, entries: Sequence[Entry]) -> None:
     write_csv(path, COLUMNS, ({column: cell(value) for column, value in asdict(entry).items()} for entry in entries))
 
 
-def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Line numbers and cells by column, below the first row that has a cell `slide`."""
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}") from error
-        for index, (_, row) in enumerate(rows):
-            if "slide" in (header := [cell.casefold() for cell in row]):
-                _check_header(header, path)
-                for line, cells in rows[index + 1 :]:
-                    if any(cells[len(header) :]):
-                        raise InputError(f"{path}, line {line}: more cells than columns; is a '{delimiter}' unquoted?")
-                    if any(cells) and cells != row:
-                        yield line, dict(zip(header, cells, strict=False))
-                return
-    raise InputError(f"{path}: no column 'slide'; a slide sheet is a CSV file with {', '.join(USER_COLUMNS)}")
-
-
 def _check_header(header: list[str], path: Path) -> None:
     absent = [column for column in USER_COLUMNS if column not in header]
     for column in header:
-        if column in COLUMNS and header.count(column) > 1:
-            raise InputError(f"{path}: the column '{column}' is there twice")
         meant = difflib.get_close_matches(column, absent, cutoff=0.8)
         meant += [known for known in absent if column.startswith((f"{known} ", f"{known}_id", f"{known}("))]
         if meant and column not in COLUMNS:
@@ -98,6 +74,8 @@ def _entry(cells: dict[str, str], sheet_path: Path, where: str) -> Entry:
     slide, annotations, split, mpp = (cells.pop(column) for column in ("slide", "annotations", "split", "mpp"))
     if not slide:
         raise InputError(f"{where}: the row names no slide")
+    if cells["reference"] and located(cells["reference"]).is_file():
+        cells["reference"] = str(located(cells["reference"]))
     split = SPLIT_SPELLINGS.get(split.casefold(), split.casefold())
     if split and split not in SPLITS:
         raise InputError(f"{where}: split '{split}' is none of {', '.join(SPLITS)}")

@@ -1,4 +1,4 @@
-"""The report: one HTML file with its pictures inside. Steps 05 and 06 each write a section of it."""
+"""The report: one HTML file with its pictures inside. Steps 05 and 06 write the sections of it."""
 
 import base64
 import math
@@ -10,12 +10,15 @@ import jinja2
 import pandas as pd
 
 from ..files import fingerprint, write_bytes
+from ..registration.pair import MIN_QUALITY
+from ..registration.store import Pair
 from ..results import Detector
 from ..run import Run
 from ..study import Study
 from . import overlays, plots
 
-SECTIONS = ("evaluation", "applications")
+SECTIONS = ("registration", "evaluation", "applications")
+STAMPED_FILES = ("study.toml", "slides.csv", "detections/*.geojson", "registration/*/quality.json")
 
 
 class SlidePictures(NamedTuple):
@@ -23,6 +26,18 @@ class SlidePictures(NamedTuple):
     summary: str
     overlay: bytes
     galleries: dict[str, list[bytes]]
+
+
+def report_registration(run: Run, pairs: Sequence[Pair], table: pd.DataFrame) -> Path:
+    names = ("overlay.jpg", "checkerboard.jpg")
+    return _write_section(
+        run,
+        run.study() if run.study_path.is_file() else None,
+        "registration",
+        min_quality=MIN_QUALITY,
+        rows=table.to_dict("records"),
+        pictures={pair.moving.name: [(pair.folder / name).read_bytes() for name in names] for pair in pairs},
+    )
 
 
 def report_evaluation(
@@ -73,15 +88,15 @@ def report_applications(
     )
 
 
-def _write_section(run: Run, study: Study, section: str, **content: object) -> Path:
-    """Write the page from this section and the other, if that was made from the same detections and labels."""
+def _write_section(run: Run, study: Study | None, section: str, **content: object) -> Path:
+    """Write the page from this section and those of the others that were made from the same results."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"data_url": _data_url, "number": _number}
-    inputs = [run.study_path, run.sheet_path, *sorted(run.folder.glob("detections/*.geojson"))]
+    inputs = sorted(path for pattern in STAMPED_FILES for path in run.folder.glob(pattern))
     stamp = f"<!-- {fingerprint([path.read_bytes() for path in inputs])} -->"
     paths = {name: run.folder / "report" / "sections" / f"{name}.part" for name in SECTIONS}
     html = templates.get_template(f"{section}.html").render(study=study, **content)

@@ -7,7 +7,7 @@ import argparse
 import shlex
 import tempfile
 
-from timing import script, side_by_side
+from timing import print_ratios, script, side_by_side
 
 
 def main():
@@ -22,9 +22,7 @@ def main():
         makers = {"histoscout": lambda: script(4, tempfile.mkdtemp(dir=folder), *options)}
         if args.peer:
             makers["peer"] = lambda: [word.format(slide=args.slide, mpp=args.mpp) for word in shlex.split(args.peer)]
-        results = side_by_side(makers, args.repeats)
-    for name, (seconds, megabytes) in results.items():
-        print(f"{name:>10}: {seconds:6.2f} s, {megabytes:5.0f} MB, {seconds / results['histoscout'][0]:.1f} x")
+        print_ratios(side_by_side(makers, args.repeats))
 
 
 if __name__ == "__main__":
