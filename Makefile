@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO ?= runs/demo
 
-.PHONY: install demo test
+.PHONY: install demo test shipped-model
 
 install: .venv/installed
 
@@ -24,3 +24,10 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# Every slide of the sheet KIDNEY is trained on. docs/glomeruli.md says where the slides come from.
+shipped-model: install
+	$(BIN)/python 01_prepare_data.py runs/shipped --study glomeruli --recipe robust --slides $(KIDNEY)
+	sed -i.bak -E 's/,(val|test),/,train,/' runs/shipped/slides.csv
+	$(BIN)/python 03_train.py runs/shipped
+	cp runs/shipped/model/model.onnx runs/shipped/model/card.toml data/models/glomeruli/

@@ -31,5 +31,5 @@ def test_a_slip_in_a_study_is_named(tmp_path, old, new, cause):
 def test_unknown_studies_and_recipes_list_the_known():
     with pytest.raises(InputError, match=r"name one of .*glomeruli"):
         load_study("spleen")
-    with pytest.raises(InputError, match="only fast"):
+    with pytest.raises(InputError, match="only fast, robust"):
         load_study("glomeruli", "quick")
