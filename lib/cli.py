@@ -1,6 +1,7 @@
 """What every script does at the command line."""
 
 import argparse
+import io
 import math
 import sys
 from collections.abc import Callable, Iterable
@@ -32,6 +33,8 @@ def positive_number(text: str) -> float:
 
 def run_step(main: Callable[[], None]) -> None:
     """Run a script's `main`. What the user can put right ends it with one line, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every console can show µ
     try:
         main()
     except (InputError, OSError) as error:

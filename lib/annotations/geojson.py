@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 from shapely.geometry import mapping, shape
 
@@ -41,7 +42,7 @@ def _annotation(feature: dict[str, Any]) -> Annotation:
     properties = feature.get("properties") or {}
     name = properties.get("classification") or properties.get("name") or ""
     if isinstance(name, dict):
-        name = name.get("name") or ": ".join(name["names"])
+        name = name.get("name") or ": ".join(name.get("names", []))
     measurements = properties.get("measurements")
     score = measurements.get("score") if isinstance(measurements, dict) else None
     return Annotation(
@@ -56,6 +57,8 @@ def _shape(geometry: dict[str, Any]) -> shapely.Geometry:
     ):
         geometry = geometry | {"type": "Polygon"}
     flat = shapely.force_2d(shape(geometry))
+    if not np.isfinite(shapely.get_coordinates(flat)).all():
+        raise ValueError("a coordinate is not finite")
     return flat if flat.is_valid else shapely.make_valid(flat, method="structure", keep_collapsed=False)
 
 
