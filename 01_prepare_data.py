@@ -35,12 +35,16 @@ def main() -> None:
     run = Run(args.run)
     if not args.study and not run.study_path.is_file():
         raise InputError(f"a new run needs --study: {', '.join(built_in_studies())} or a TOML file")
+    if args.recipe and not args.study:
+        raise InputError("--recipe goes with --study: a run keeps only the values of the recipe that it was given")
     study = load_study(args.study or run.study_path, args.recipe)
 
     # The slides: those that the run has already and those named now, or else phantoms.
     entries = run.entries_with(find_slides(args.slides, args.mpp, pair_labels=True))
     if not entries and not study.phantoms:
         raise InputError(f"the study {study.name} has no phantoms: name its slides with --slides")
+    if len({entry.slide.parent == (run.folder / "phantoms").resolve() for entry in entries}) > 1:
+        raise InputError(f"{run.folder} holds phantoms, which would skew training and scores: name a new folder as RUN")
     if args.study:
         run.save_study(study)
     if not entries:

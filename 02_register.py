@@ -20,7 +20,7 @@ from lib.intake import settle_scale
 from lib.registration.pair import register_pair
 from lib.registration.store import pairs_of
 from lib.run import Run
-from lib.sheet import Entry, absolute
+from lib.sheet import Entry, absolute, option_source
 from lib.slides import Slide
 from lib.stains import given_stains
 
@@ -78,7 +78,8 @@ def main() -> None:
             write_geojson(pair.folder / "annotations.geojson", carried)
         quality = record.quality
         seconds = time.perf_counter() - started
-        return f"on {pair.fixed.name} by {quality.method}, quality {quality.score:.2f}; {scales}; {seconds:.1f} s"
+        verdict = "which the images do not confirm" if quality.status == "guided" else f"quality {quality.score:.1f}"
+        return f"on {pair.fixed.name} by {quality.method}, {verdict}; {scales}; {seconds:.1f} s"
 
     failed = cli.for_each_slide([pair.moving for pair in pairs.values()], register)
     run.save_entries(entries)
@@ -96,7 +97,7 @@ def named_slides(args: argparse.Namespace) -> list[Entry]:
     for entry in entries:
         if not entry.slide.is_file():
             raise InputError(f"{entry.slide}: no such slide")
-        entry.mpp_source = "--mpp" if entry.mpp else ""
+        entry.mpp_source = option_source(entry.mpp)
     return entries
 
 

@@ -45,7 +45,7 @@ def main() -> None:
         raise InputError(
             f"the model finds {', '.join(card.study.classes)}, but this run is of {', '.join(study.classes)}"
         )
-    detector = Detector(args.model or "", fingerprint(model, study.mpp, study.tiling), args.threshold or card.threshold)
+    detector = Detector(args.model or "", fingerprint(model), study.tiling, args.threshold or card.threshold)
     predict = onnx_predict(model)
     trained_on = {used.digest for used in card.data if used.split == "train"}
 
@@ -63,14 +63,11 @@ def main() -> None:
         with Slide(entry.slide, entry.mpp, study.mpp) as slide:
             scale = settle_scale(entry, slide)
             record = current_record(run, entry, study)
-            is_done = record is not None and record.detector == detector
-            if is_done and entry.slide not in with_new_labels:
+            if record and record.detector == detector and entry.slide not in with_new_labels:
                 return "done already"
             tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
             if entry.slide in with_new_labels:
                 import_labels(run, entry, study, slide, tissue)
-            if is_done:
-                return "done already"
             # A sliding window over the tissue, merged across its seams.
             candidates_l0 = detect_slide(slide, tissue, predict, study)
         found = save_detections(run, entry, study, candidates_l0, detector, file_digest(entry.slide) in trained_on)

@@ -16,7 +16,7 @@ from lib.registration.scoring import registration_table
 from lib.registration.store import Pair, pairs_of
 from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery
 from lib.report.page import SlidePictures, report_evaluation, report_registration
-from lib.results import load_detections, only_detector
+from lib.results import load_record, only_detector
 from lib.run import Run
 from lib.sheet import Entry
 from lib.slides import Slide
@@ -33,7 +33,9 @@ def main() -> None:
     if pairs or labelled:
         print(f"the report is {run.folder / 'report' / 'index.html'}")
     else:
-        print("no slide has labels, so there is nothing to score: go on with 06_applications.py")
+        print("no slide has labels, so there is nothing to score: add labels with 01_prepare_data.py, or go on with 06")
+    if unregistered := [pair.moving.name for pair in pairs if pair.current_record() is None]:
+        raise InputError(f"not registered, or changed since: {', '.join(unregistered)}; run 02_register.py first")
 
 
 def score_registrations(run: Run, pairs: list[Pair]) -> None:
@@ -55,8 +57,8 @@ def score_detections(run: Run, entries: list[Entry]) -> None:
     slides, records = [], []
     for entry in entries:
         labels = Labels.of(run.annotations(entry), study.classes)
-        detections, record = load_detections(run, entry, study)
-        reported = Comparison.of(Labels.of(detections, study.classes).boxes_l0, labels, study.scoring.min_iou)
+        record = load_record(run, entry, study)
+        reported = Comparison.of(record.found_l0(), labels, study.scoring.min_iou)
         candidates = Comparison.of(record.candidates_l0(), labels, study.scoring.min_iou)
         slides.append(ScoredSlide(entry, reported, candidates, record.seen_in_training))
         records.append(record)

@@ -16,7 +16,7 @@ from lib.files import write_bytes, write_table
 from lib.morphometry import count_table, object_table
 from lib.report.overlays import FOUND, boxes_picture, gallery, jpeg, object_crop
 from lib.report.page import SlidePictures, report_applications
-from lib.results import load_detections, only_detector
+from lib.results import corrected_detections, load_record, only_detector
 from lib.run import Run
 from lib.sheet import Entry
 from lib.slides import Slide
@@ -40,9 +40,8 @@ def main() -> None:
     def measure(entry: Entry) -> str:
         annotations = run.annotations(entry)
         if args.use == "detections":
-            detections, record = load_detections(run, entry, study)
-            records.append(record)
-            objects, left_out_l0 = Labels.of(detections, study.classes), shapely.Polygon()
+            records.append(load_record(run, entry, study))
+            objects, left_out_l0 = Labels.of(corrected_detections(run, entry, study), study.classes), shapely.Polygon()
         else:
             # Where nothing was labelled, there is neither a count nor an area to divide it by.
             objects = Labels.of(annotations, study.classes).where_labelled()
@@ -73,6 +72,7 @@ def main() -> None:
             f"{row['count']} {row['class']} in {row['region']}, {row['density_per_mm2']:.2f} per mm²"
             for row in counts.to_dict("records")
         )
+        summary = summary.replace(", nan per mm²", "")
         pictures.append(SlidePictures(entry.name, summary, overlay, galleries))
         return summary
 

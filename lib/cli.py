@@ -51,7 +51,8 @@ def for_each_slide(entries: Iterable[Entry], work: Callable[[Entry], str]) -> li
         try:
             print(f"{entry.name}: {work(entry)}", flush=True)
         except InputError as error:
-            print(f"error: {error}", file=sys.stderr, flush=True)
+            about = "" if entry.slide.stem in str(error) or entry.name in str(error) else f"{entry.name}: "
+            print(f"error: {about}{error}", file=sys.stderr, flush=True)
             failed.append(entry)
     return failed
 

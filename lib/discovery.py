@@ -1,14 +1,15 @@
 """From the paths that a user names to rows of a slide sheet."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from .annotations import MASK_SUFFIXES, VECTOR_SUFFIXES
 from .annotations.masks import looks_like_mask
+from .cohort import plain_stem
 from .errors import InputError
-from .sheet import Entry, absolute, read_sheet
+from .sheet import Entry, absolute, option_source, read_sheet
 from .slides import SLIDE_SUFFIXES
 
 SHEET_SUFFIXES = {".csv", ".tsv", ".txt"}
@@ -20,24 +21,23 @@ def find_slides(paths: Sequence[Path], mpp: float | None, pair_labels: bool) -> 
     """The slides of sheets, folders and files. `mpp` is for those that a sheet gives no scale."""
     if mpp is not None and not paths:
         raise InputError("--mpp goes with --slides; to change one slide's scale, edit the run's slides.csv")
-    entries = []
+    entries, loose_files = [], []
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        if path.suffix.lower() in SHEET_SUFFIXES and path.is_file():
-            found = [
-                replace(entry, mpp_source="sheet") if entry.mpp is not None else entry for entry in read_sheet(path)
-            ]
-            _check_files_exist(found, path)
+        if path.is_dir():
+            entries += _paired(sorted(_files_below(path.resolve())), path.resolve(), pair_labels)
+        elif path.suffix.lower() in SHEET_SUFFIXES:
+            entries += (rows := read_sheet(path))
+            _check_files_exist(rows, path)
         else:
-            slides, labels = (
-                _in_folder(path.resolve()) if path.is_dir() else ([absolute(path)], _beside(absolute(path)))
-            )
-            found = _paired(slides, labels if pair_labels else [])
-        if not found:
-            raise InputError(f"{path} holds no slides")
-        entries += found
-    return [replace(each, mpp=mpp, mpp_source="--mpp") if each.mpp is None and mpp else each for each in entries]
+            loose_files += [absolute(path), *_labels_beside(absolute(path))]
+    entries += _paired(list(dict.fromkeys(loose_files)), None, pair_labels)
+    if paths and not entries:
+        raise InputError(f"{', '.join(map(str, paths))} holds no slides")
+    for entry in entries:
+        entry.mpp, entry.mpp_source = (mpp, option_source(mpp)) if entry.mpp is None else (entry.mpp, "sheet")
+    return entries
 
 
 def _check_files_exist(entries: Sequence[Entry], sheet_path: Path) -> None:
@@ -46,37 +46,35 @@ def _check_files_exist(entries: Sequence[Entry], sheet_path: Path) -> None:
             raise InputError(f"{sheet_path} names {path}, which is not there; paths count from the sheet's folder")
 
 
-def _beside(slide: Path) -> list[Path]:
-    return [path for suffix in VECTOR_SUFFIXES if (path := slide.with_suffix(suffix)).is_file()]
+def _labels_beside(slide: Path) -> list[Path]:
+    return [path for suffix in VECTOR_SUFFIXES if (path := slide.with_name(plain_stem(slide) + suffix)).is_file()]
 
 
-def _in_folder(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The slides and the label files, at any depth."""
-    files = sorted(_files_below(folder))
-    images = [path for path in files if path.suffix.lower() in SLIDE_SUFFIXES]
-    stems = [path.with_suffix("") for path in images]
+def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> list[Entry]:
+    """Sort the files of a `folder`, or files named one by one, into slides and labels, and pair them by name."""
+    if folder:
+        files = [path for path in files if path.suffix.lower() in SLIDE_SUFFIXES | VECTOR_SUFFIXES | MASK_SUFFIXES]
+    image_counts = Counter(path.with_suffix("") for path in files if path.suffix.lower() not in VECTOR_SUFFIXES)
 
     def is_label(path: Path) -> bool:
-        if path.suffix.lower() not in MASK_SUFFIXES:
-            return path.suffix.lower() in VECTOR_SUFFIXES
-        if _is_in_label_folder(path, folder) or path.stem.lower().endswith(MASK_ENDINGS):
+        if path.suffix.lower() in VECTOR_SUFFIXES or path.stem.lower().endswith(MASK_ENDINGS):
             return True
-        return stems.count(path.with_suffix("")) > 1 and looks_like_mask(path)
+        if folder and any(part.lower() in LABEL_FOLDERS for part in path.parent.relative_to(folder).parts):
+            return True
+        return image_counts[path.with_suffix("")] > 1 and looks_like_mask(path)
 
     labels = [path for path in files if is_label(path)]
-    return [path for path in images if path not in labels and not _is_in_label_folder(path, folder)], labels
-
-
-def _paired(slides: Sequence[Path], labels: Sequence[Path]) -> list[Entry]:
-    """Each label file goes to the nearest slide of its name."""
-    entries = {slide: Entry(slide) for slide in slides}
+    entries = {slide: Entry(slide) for slide in files if slide not in labels}
     # Masks first, so that outlines take their place where a slide has both.
-    for label in sorted(labels, key=lambda path: (path.suffix.lower() in VECTOR_SUFFIXES, path.suffix != ".json")):
-        namesakes = [slide for slide in slides if _label_stem(label) in (slide.stem.lower(), slide.name.lower())]
+    labels.sort(key=lambda path: (path.suffix.lower() in VECTOR_SUFFIXES, path.suffix != ".json"))
+    for label in labels if pair_labels else []:
+        namesakes = [each for each in entries if _label_stem(label) in (plain_stem(each).lower(), each.name.lower())]
         nearness = [len(Path(os.path.commonpath([slide, label])).parts) for slide in namesakes]
-        if nearness.count(max(nearness, default=0)) > 1:
+        if not namesakes:
+            print(f"{label} is left out: no slide has its name")
+        elif nearness.count(max(nearness)) > 1:
             raise InputError(f"{label} could belong to more than one slide; pair them in a slide sheet")
-        if namesakes:
+        else:
             entries[namesakes[nearness.index(max(nearness))]].annotations = label
     return list(entries.values())
 
@@ -90,10 +88,6 @@ def _files_below(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names if not name.startswith(".") and not is_run)
 
 
-def _is_in_label_folder(path: Path, folder: Path) -> bool:
-    return any(part.lower() in LABEL_FOLDERS for part in path.parent.relative_to(folder).parts)
-
-
 def _label_stem(path: Path) -> str:
-    stem = path.stem.lower()
+    stem = plain_stem(path).lower()
     return next((stem.removesuffix(ending) for ending in MASK_ENDINGS if stem.endswith(ending)), stem)

@@ -10,7 +10,7 @@ from .annotations.checks import check_on_tissue, fit_to_study
 from .annotations.geojson import write_geojson
 from .annotations.shapes import Annotation, Labels
 from .run import Run, annotations_digest
-from .sheet import Entry
+from .sheet import Entry, option_source
 from .slides import Slide
 from .study import Study
 from .tissue import TISSUE_MPP
@@ -21,8 +21,10 @@ def settle_scale(entry: Entry, slide: Slide) -> str:
     is_overruled = slide.stored_mpp is not None and abs(slide.stored_mpp / slide.mpp - 1) > 0.01
     if entry.mpp is None:
         entry.mpp, entry.mpp_source = round(slide.mpp, 6), "file"
-    elif not entry.mpp_source or (is_overruled and entry.mpp_source == "file"):
-        entry.mpp_source = "sheet"
+    elif entry.mpp_source != option_source(entry.mpp) and (
+        is_overruled or not slide.stored_mpp or entry.mpp_source != "file"
+    ):
+        entry.mpp_source = "sheet"  # as given, or as edited since
     overruled = f", not the file's {slide.stored_mpp:.4g}" if is_overruled else ""
     return f"{slide.mpp:.4g} µm/px ({entry.mpp_source}{overruled})"
 
@@ -37,8 +39,9 @@ def import_labels(run: Run, entry: Entry, study: Study, slide: Slide, tissue: np
     check_on_tissue(Labels.of(annotations, study.classes), tissue, TISSUE_MPP / slide.mpp, entry.annotations)
     target = run.path("annotations", entry, ".geojson")
     if target.resolve() != entry.annotations.resolve():
-        write_geojson(target, annotations)
-    entry.annotations_digest = annotations_digest(entry)
+        with run.rewriting(target):
+            write_geojson(target, annotations)
+    entry.annotations_digest = annotations_digest(entry, study)
     return annotations
 
 

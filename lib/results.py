@@ -4,23 +4,25 @@ import msgspec
 import numpy as np
 import shapely
 
+from .annotations.checks import fit_to_study
 from .annotations.geojson import read_geojson, write_geojson
 from .annotations.shapes import Annotation
 from .boxes import Boxes
 from .errors import InputError
-from .files import file_digest, write_bytes, write_csv
+from .files import file_digest, fingerprint, write_bytes, write_csv
 from .run import Run
 from .sheet import Entry
-from .study import Study
+from .study import Study, Tiling
 
 CSV_COLUMNS = ["class", "score", "x_px", "y_px", "x_min_px", "y_min_px", "x_max_px", "y_max_px"]
 
 
 class Detector(msgspec.Struct, frozen=True):
-    """What made the detections. `name` is empty for the run's own model; `digest` covers weights and settings."""
+    """What made the detections. `name` is empty for the run's own model."""
 
     name: str
-    digest: str
+    model_digest: str
+    tiling: Tiling
     threshold: float
 
 
@@ -38,6 +40,10 @@ class Record(msgspec.Struct):
         table = np.reshape(self.candidates, (-1, 6))
         return Boxes.of(table[:, :4], table[:, 4], table[:, 5])
 
+    def found_l0(self) -> Boxes:
+        candidates = self.candidates_l0()
+        return candidates[candidates.scores >= self.detector.threshold]
+
 
 def save_detections(
     run: Run, entry: Entry, study: Study, candidates_l0: Boxes, detector: Detector, seen_in_training: bool
@@ -46,14 +52,17 @@ def save_detections(
     assert entry.mpp is not None
     table = np.column_stack([candidates_l0.xyxy.round(2), candidates_l0.classes, candidates_l0.scores.round(4)])
     record = Record(detector, file_digest(entry.slide), entry.mpp, study.classes, seen_in_training, table.tolist())
-    found = record.candidates_l0()
-    found = found[found.scores >= detector.threshold]
+    found = record.found_l0()
     names, scores = [study.classes[index] for index in found.classes], found.scores.tolist()
     rows = zip(names, scores, *found.centres.round(2).T.tolist(), *found.xyxy.T.tolist(), strict=True)
 
     record_path = run.path("detections/records", entry, ".json")
+    geojson_path = run.path("detections", entry, ".geojson")
+    if geojson_path.resolve() == entry.annotations:
+        raise InputError(f"{geojson_path} serves as labels, and would be replaced: move it out of the run first")
     record_path.unlink(missing_ok=True)
-    write_geojson(run.path("detections", entry, ".geojson"), map(Annotation, names, shapely.box(*found.xyxy.T), scores))
+    with run.rewriting(geojson_path):
+        write_geojson(geojson_path, map(Annotation, names, shapely.box(*found.xyxy.T), scores))
     write_csv(
         run.path("detections", entry, ".csv"), CSV_COLUMNS, (dict(zip(CSV_COLUMNS, r, strict=True)) for r in rows)
     )
@@ -62,31 +71,37 @@ def save_detections(
 
 
 def current_record(run: Run, entry: Entry, study: Study) -> Record | None:
-    """The slide's record, unless its files are missing or its pixels, scale or classes have changed since."""
+    """The slide's record, unless its files are missing or its pixels, scale, classes or tiling have changed since."""
     paths = [run.path("detections", entry, suffix) for suffix in (".geojson", ".csv")]
     paths.append(run.path("detections/records", entry, ".json"))
     if not all(path.is_file() for path in (*paths, entry.slide)):
         return None
     record = msgspec.json.decode(paths[-1].read_bytes(), type=Record)
-    is_current = (record.slide_digest, record.mpp, record.classes) == (
-        file_digest(entry.slide),
-        entry.mpp,
-        study.classes,
-    )
-    return record if is_current else None
+    made_from = [record.slide_digest, record.mpp, record.classes, record.detector.tiling]
+    return record if made_from == [file_digest(entry.slide), entry.mpp, study.classes, study.tiling] else None
 
 
-def load_detections(run: Run, entry: Entry, study: Study) -> tuple[list[Annotation], Record]:
+def load_record(run: Run, entry: Entry, study: Study) -> Record:
     if not entry.slide.is_file():
         raise InputError(f"{entry.slide}: no such slide; if it has moved, correct {run.sheet_path}")
-    record = current_record(run, entry, study)
+    record, own_model = current_record(run, entry, study), run.model_dir / "model.onnx"
     if record is None:
         raise InputError(f"{entry.name} has no detections, or has changed since: run 04_detect.py first")
-    return read_geojson(run.path("detections", entry, ".geojson")), record
+    is_by_own_model = not record.detector.name and own_model.is_file()
+    if is_by_own_model and fingerprint(own_model.read_bytes()) != record.detector.model_digest:
+        raise InputError(f"the detections of {entry.name} are an earlier model's: run 04_detect.py first")
+    return record
+
+
+def corrected_detections(run: Run, entry: Entry, study: Study) -> list[Annotation]:
+    """The slide's GeoJSON as it stands: the user may have deleted boxes in QuPath, and drawn others."""
+    assert entry.mpp is not None
+    path = run.path("detections", entry, ".geojson")
+    return fit_to_study(read_geojson(path), study, entry.mpp, path)
 
 
 def only_detector(records: list[Record]) -> Detector:
     """Figures pooled over two models or thresholds would describe neither."""
-    if len({(record.detector.digest, record.detector.threshold) for record in records}) > 1:
+    if len({(record.detector.model_digest, record.detector.threshold) for record in records}) > 1:
         raise InputError("the slides' detections come from different models or settings: run 04_detect.py first")
     return records[0].detector

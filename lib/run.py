@@ -1,18 +1,19 @@
 """The run folder: where each file lives, and what a step finds when an earlier one has not run."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from .annotations.geojson import read_geojson
 from .annotations.shapes import Annotation
+from .cohort import merged
 from .errors import InputError
-from .files import fingerprint, write_bytes
+from .files import file_digest, fingerprint, write_bytes
 from .sheet import COLUMNS, Entry, read_sheet, write_sheet
-from .splits import splits_by_case
 from .study import Study, load_study
 
 
@@ -42,7 +43,8 @@ class Run:
 
     def save_study(self, study: Study) -> None:
         self._check_is_ours()
-        write_bytes(self.study_path, msgspec.toml.encode(study))
+        with self.rewriting(self.study_path):
+            write_bytes(self.study_path, msgspec.toml.encode(study))
 
     def entries(self) -> list[Entry]:
         """The run's slides, as its sheet stands now: users may have edited it."""
@@ -54,16 +56,9 @@ class Run:
         return entries
 
     def entries_with(self, newcomers: Sequence[Entry]) -> list[Entry]:
-        """The run's slides and `newcomers`. A slide named again keeps the fields that are not given again."""
+        """The run's slides, if it has any yet, and `newcomers`."""
         is_sheet_ours = self._has_own_sheet() or (self.study_path.is_file() and self.sheet_path.is_file())
-        entries = {entry.slide: entry for entry in read_sheet(self.sheet_path, COLUMNS)} if is_sheet_ours else {}
-        for entry in newcomers:
-            given = {field: value for field, value in asdict(entry).items() if value not in ("", None)}
-            entries[entry.slide] = replace(entries.get(entry.slide, entry), **given)
-        _name_apart(list(entries.values()))
-        _resolve_references(list(entries.values()))
-        splits_by_case(list(entries.values()))
-        return list(entries.values())
+        return merged(read_sheet(self.sheet_path, COLUMNS) if is_sheet_ours else [], newcomers)
 
     def save_entries(self, entries: Sequence[Entry]) -> None:
         self._check_is_ours()
@@ -74,13 +69,34 @@ class Run:
         if entry.annotations is None:
             return []
         path = self.path("annotations", entry, ".geojson")
-        has_changed = entry.annotations.is_file() and annotations_digest(entry) != entry.annotations_digest
-        if has_changed or not entry.annotations_digest or not path.is_file():
+        if annotations_digest(entry, self.study()) != entry.annotations_digest or not path.is_file():
             raise InputError(f"{entry.annotations} is new or has changed: run 01_prepare_data.py {self.folder} first")
+        if path.resolve() != entry.annotations.resolve() and self.is_edited(path):
+            raise InputError(f"{path} is a copy, and was edited: to use it, name it in {self.sheet_path}")
         return read_geojson(path)
 
+    @contextmanager
+    def rewriting(self, path: Path) -> Iterator[None]:
+        """Around the writing of a file that users edit. An edited one is first copied to RUN/replaced."""
+        if self.is_edited(path):
+            kept = self.folder / "replaced" / path.relative_to(self.folder)
+            kept = kept.with_stem(f"{path.stem}.{fingerprint(path.read_bytes())[:6]}")
+            write_bytes(kept, path.read_bytes())
+            print(f"{path} had been edited, and is written anew; your version is now {kept}")
+        yield
+        write_bytes(self._receipt_path(path), fingerprint(path.read_bytes()).encode())
+
+    def is_edited(self, path: Path) -> bool:
+        receipt = self._receipt_path(path)
+        return path.is_file() and not (receipt.is_file() and receipt.read_text() == fingerprint(path.read_bytes()))
+
+    def _receipt_path(self, path: Path) -> Path:
+        """Where the digest of `path` is kept, as the run last wrote it."""
+        return self.folder / "receipts" / f"{path.relative_to(self.folder)}.txt"
+
     def _has_own_sheet(self) -> bool:
-        return self.sheet_path.is_file() and b"annotations_digest" in self.sheet_path.read_bytes()
+        """Only a run's sheet has the last of the columns."""
+        return self.sheet_path.is_file() and COLUMNS[-1].encode() in self.sheet_path.read_bytes()
 
     def _check_is_ours(self) -> None:
         """A folder becomes a run only if that writes over no files of the user's own."""
@@ -93,30 +109,11 @@ class Run:
             raise InputError(f"{self.folder} holds files that a run would write over; name a new folder as RUN")
 
 
-def annotations_digest(entry: Entry) -> str:
-    # The letters keep spreadsheets from reading it as a number.
-    return f"sha-{fingerprint(entry.annotations.read_bytes())}" if entry.annotations else ""
-
-
-def _resolve_references(entries: Sequence[Entry]) -> None:
-    """Turn each reference, which may be a path or a file's name, into the name of its slide in the run."""
-    for entry in (entry for entry in entries if entry.reference):
-        wanted = entry.reference.casefold()
-        found = [other for other in entries if wanted in (other.name.casefold(), str(other.slide).casefold())]
-        found = found or [other for other in entries if wanted == other.slide.name.casefold()]
-        if len(found) != 1:
-            raise InputError(f"the reference of {entry.name}, '{entry.reference}', must be one slide of the sheet")
-        entry.reference = "" if found[0] is entry else found[0].name
-
-
-def _name_apart(entries: Sequence[Entry]) -> None:
-    """Name each slide after its file, with a number where that is taken. A slide without a case is its own."""
-    taken = {"all"}  # the pooled rows of tables
-    for entry in sorted(entries, key=lambda entry: not entry.name):
-        stem = Path(entry.name).name or entry.slide.stem.removesuffix(".ome")
-        entry.name, copy = stem, 1
-        while entry.name.casefold() in taken or not entry.name.strip("."):
-            copy += 1
-            entry.name = f"{stem}_{copy}"
-        taken.add(entry.name.casefold())
-        entry.case = entry.case or entry.name
+def annotations_digest(entry: Entry, study: Study) -> str:
+    """Of all that the imported labels depend on. The letters keep spreadsheets from reading it as a number."""
+    if entry.annotations is None:
+        return ""
+    for path in (entry.slide, entry.annotations):
+        if not path.is_file():
+            raise InputError(f"{path}: no such file; if it has moved, correct the run's slides.csv")
+    return f"sha-{fingerprint(entry.annotations.read_bytes(), file_digest(entry.slide), study.classes)}"

@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, field, fields
+from itertools import chain
 from pathlib import Path
 
 from .errors import InputError
@@ -28,19 +29,21 @@ class Entry:
     name: str = ""
     mpp_source: str = ""
     annotations_digest: str = ""
+    extras: dict[str, str] = field(default_factory=dict)  # the user's own columns
 
 
-COLUMNS = [field.name for field in fields(Entry)]
+COLUMNS = [each.name for each in fields(Entry) if each.name != "extras"]
 USER_COLUMNS = COLUMNS[: COLUMNS.index("name")]
 
 
 def read_sheet(path: Path, columns: Sequence[str] = USER_COLUMNS) -> list[Entry]:
-    """Read a sheet as spreadsheets save it. Other columns than `columns` are the user's own business."""
+    """Read a sheet as spreadsheets save it. Of our own columns, only `columns` are read."""
     header, rows = read_table(path, ["slide"])
     _check_header(header, path)
     entries: dict[Path, Entry] = {}
     for line, cells in rows:
         entry = _entry({column: cells.get(column, "") for column in columns}, path, f"{path}, line {line}")
+        entry.extras = {column: cell for column, cell in cells.items() if column and column not in COLUMNS}
         if entry.slide in entries:
             raise InputError(f"{path}, line {line}: {entry.slide.name} is listed twice")
         entries[entry.slide] = entry
@@ -55,7 +58,8 @@ def write_sheet(path: Path, entries: Sequence[Entry]) -> None:
         is_inside = isinstance(value, Path) and value.is_relative_to(folder)
         return Path(str(value)).relative_to(folder).as_posix() if is_inside else value
 
-    write_csv(path, COLUMNS, ({column: cell(value) for column, value in asdict(entry).items()} for entry in entries))
+    rows = [{column: cell(getattr(entry, column)) for column in COLUMNS} | entry.extras for entry in entries]
+    write_csv(path, list(dict.fromkeys(chain(COLUMNS, *rows))), rows)
 
 
 def _check_header(header: list[str], path: Path) -> None:
@@ -83,7 +87,14 @@ def _entry(cells: dict[str, str], sheet_path: Path, where: str) -> Entry:
         number = float(mpp.replace(",", ".")) if mpp else None
     except ValueError:
         raise InputError(f"{where}: mpp '{mpp}' is not a number") from None
-    return Entry(located(slide), located(annotations) if annotations else None, split=split, mpp=number, **cells)
+    return Entry(
+        located(slide), located(annotations) if annotations else None, split=split, mpp=number, extras={}, **cells
+    )
+
+
+def option_source(mpp: float | None) -> str:
+    """The `mpp_source` of a scale from the command line. It holds the value, so that a later edit shows."""
+    return f"option --mpp {mpp:g}" if mpp else ""
 
 
 def absolute(path: Path) -> Path:

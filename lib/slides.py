@@ -102,7 +102,7 @@ class Slide:
             raise InputError(f"{self.path}: its pixels are not square ({mpp_x:g} by {mpp_y:g} µm); resample it")
         mpp, (lowest, highest) = (mpp_x, STORED_MPP_RANGE) if given_mpp is None else (given_mpp, GIVEN_MPP_RANGE)
         if mpp is None:
-            raise InputError(f"{self.path}: the file does not give its scale; {advice}")
+            raise InputError(f"{self.path}: no scale could be read from the file; {advice}")
         if not lowest <= mpp <= highest:
             raise InputError(f"{self.path}: {mpp:g} µm per pixel is not plausible for a slide; {advice}")
         return mpp

@@ -14,7 +14,10 @@ def splits_by_case(entries: Sequence[Entry]) -> dict[str, str]:
     split_of: dict[str, str] = {}
     for entry in entries:
         if entry.split and split_of.setdefault(_case_key(entry), entry.split) != entry.split:
-            raise InputError(f"case {entry.case} is in both {split_of[_case_key(entry)]} and {entry.split}; choose one")
+            raise InputError(
+                f"case {entry.case} is in both {split_of[_case_key(entry)]} and {entry.split}; give it one split, "
+                "or empty the sheet's split column to have all cases dealt again"
+            )
     return split_of
 
 
@@ -25,6 +28,7 @@ def assign_splits(entries: Sequence[Entry], shares: Splits | None) -> None:
     undealt = sorted({_case_key(entry) for entry in labelled} - split_of.keys())
     deck = ["test"] * len(undealt)
     if shares:
+        # The first card is train, then what val and test lack of their shares, then train again.
         dealt, total = list(split_of.values()), len(split_of) + len(undealt)
         deck = [] if "train" in dealt else ["train"]
         for split, share in (("val", shares.val), ("test", shares.test)):

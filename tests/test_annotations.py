@@ -87,13 +87,32 @@ def test_a_reduced_mask_gives_exact_outlines_with_holes(tmp_path, mode):
 
 
 def test_mask_values_are_objects_of_one_class_or_else_classes(tmp_path):
-    Image.fromarray(np.array([[1, 1, 2, 3]] * 4, np.uint8)).save(tmp_path / "a.png")
+    Image.fromarray(np.array([[0, 1, 2, 3]] * 4, np.uint8)).save(tmp_path / "a.png")
     assert [each.name for each in read_annotations(tmp_path / "a.png", (4, 4), ["a"])] == ["a"] * 3
     assert [each.name for each in read_annotations(tmp_path / "a.png", (4, 4), "abc")] == ["a", "b", "c"]
     with pytest.raises(InputError, match="value 3 is no class"):
         read_annotations(tmp_path / "a.png", (4, 4), ["a", "b"])
     with pytest.raises(InputError, match="cannot cover"):
         read_annotations(tmp_path / "a.png", (400, 100), ["a"])
+
+
+@pytest.mark.parametrize("resampling", [Image.Resampling.BILINEAR, Image.Resampling.LANCZOS])
+def test_a_smoothly_resized_mask_keeps_its_objects_and_an_inverted_one_is_refused(tmp_path, resampling):
+    mask = np.zeros((50, 100), np.uint8)
+    mask[10:20, 30:50] = mask[30:40, 70:80] = 255
+    Image.fromarray(mask).resize((400, 200), resampling).save(tmp_path / "a.png")
+    found = read_annotations(tmp_path / "a.png", (400, 200), ["a"])
+    assert sorted(each.shape_l0.bounds for each in found) == [(120, 40, 200, 80), (280, 120, 320, 160)]
+    Image.fromarray(255 - mask).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="background must be 0"):
+        read_annotations(tmp_path / "a.png", (400, 200), ["a"])
+
+
+def test_subclasses_count_copies_do_not_and_a_frame_needs_no_class(study):
+    annotations = [Annotation("Glomerulus: Sclerotic", SQUARE)] * 2 + [Annotation("", shapely.box(0, 0, 99, 99))]
+    assert [each.name for each in fit_to_study(annotations, study, 1.0, Path("a"))] == ["glomerulus", ""]
+    with pytest.raises(InputError, match="1 outlines have no class"):
+        fit_to_study([*annotations, Annotation("", shapely.box(20, 0, 32, 10))], study, 1.0, Path("a"))
 
 
 def test_names_are_respelt_and_merged_objects_parted(study):

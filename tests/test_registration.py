@@ -109,7 +109,10 @@ def test_guides_choose_between_two_copies_of_a_section(register, kidney, other_s
         assert errors_px(result, Transform(scaling(1, (offset, 0))), PROBES).mean() < 1
 
 
-@pytest.mark.parametrize(("moving", "cause"), [([(1, 1), (2, 2), (3, 3)], "not in a line"), ([(1, 1)], "3 and 1")])
+@pytest.mark.parametrize(
+    ("moving", "cause"),
+    [([(1, 1), (2, 2), (3, 3)], "not in a line"), ([(1, 1)], "3 and 1"), ([(9, 1), (1, 1), (1, 9)], "same order")],
+)
 def test_guides_that_settle_nothing_are_refused(register, kidney, moving, cause):
     with pytest.raises(InputError, match=cause):
         register(kidney[0], kidney[0], 2.0, guides_l0=(np.array([(1.0, 1), (9, 1), (1, 9)]), np.array(moving, float)))

@@ -14,6 +14,11 @@ def test_slides_of_one_name_are_kept_apart_and_keep_their_names(tmp_path, study)
     assert run.study() == study
 
 
+def test_a_slide_shares_the_case_of_its_reference(tmp_path):
+    entries = Run(tmp_path).entries_with([Entry(tmp_path / "ihc.svs", reference="HE.svs"), Entry(tmp_path / "he.svs")])
+    assert [(entry.reference, entry.case) for entry in entries] == [("he", "he"), ("", "he")]
+
+
 def test_naming_a_slide_again_keeps_the_users_edits(tmp_path, study):
     run = Run(tmp_path / "run")
     run.save_study(study)

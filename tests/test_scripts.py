@@ -73,6 +73,30 @@ def test_finished_work_is_not_redone_or_written_over(run):
     assert "done already" not in step(4, run, "--threshold", 0.9).stdout
 
 
+def test_corrections_are_measured_but_not_scored_and_never_lost(run):
+    path, before = run / "detections" / "phantom_01.geojson", (run / "evaluation" / "metrics.csv").read_text()
+    path.write_text(corrected := json.dumps(features(path)[:1]))
+    assert "phantom_01: 1 glomerulus in tissue" in step(6, run).stdout
+    step(5, run)
+    assert (run / "evaluation" / "metrics.csv").read_text() == before
+    assert "your version is now" in step(4, run, "--threshold", 0.9).stdout
+    assert [kept.read_text() for kept in run.glob("replaced/detections/*")] == [corrected]
+
+
+def test_detections_of_other_settings_or_weights_are_not_scored(run):
+    settings = (run / "study.toml").read_text()
+    (run / "study.toml").write_text(settings.replace("second_looks = 8", "second_looks = 0"))
+    assert "run 04_detect.py first" in step(5, run, fails=True).stderr
+    (run / "study.toml").write_text(settings)
+    shutil.copy(DATA_DIR / "models" / "glomeruli" / "model.onnx", run / "model")
+    assert "earlier model" in step(5, run, fails=True).stderr
+
+
+def test_real_slides_do_not_join_phantoms(tmp_path, slides):
+    step(1, tmp_path, "--study", "glomeruli")
+    assert "holds phantoms" in step(1, tmp_path, "--slides", slides, fails=True).stderr
+
+
 def test_the_report_drops_scores_of_earlier_detections(run):
     step(4, run, "--threshold", 1)
     step(6, run)

@@ -10,7 +10,7 @@ from lib.sheet import COLUMNS, Entry, read_sheet, write_sheet
         "slide,case,split,mpp\nscans/a b.svs,007,val,0.25\n",
         "\ufeffSlide;Case;Split;MPP\r\nscans\\a b.svs;007;Validation;0,25\r\n;;;\r\n",
         "slide\tcase\tsplit\tmpp\nscans/a b.svs\t007\tval\t0.25",
-        'My cohort,,,\n\n mpp , slide, case, split, notes\n"0,25", "scans/a b.svs", 007 , VAL, fine\n\n',
+        'My cohort,,,\n\n mpp , slide, case, split\n"0,25", "scans/a b.svs", 007 , VAL\n\n',
         "sep=;\nslide;case;split;mpp;;\n./scans/a b.svs;007;val;2.5E-01;;\n",
     ],
 )
@@ -41,7 +41,12 @@ def test_a_doubtful_sheet_gets_its_cause(tmp_path, content, cause):
 
 
 def test_a_written_sheet_reads_back_and_moves_with_its_folder(tmp_path):
-    outside = Entry(tmp_path / "a, b.svs", tmp_path / "a.geojson", "1", "H&E", "test", 0.2525, name="a, b")
+    outside = Entry(
+        tmp_path / "a, b.svs", tmp_path / "a.geojson", "1", "H&E", "test", 0.2525, name="a, b", extras={"age": "7"}
+    )
     write_sheet(tmp_path / "old" / "s.csv", [outside, Entry(tmp_path / "old" / "c.tif")])
     (tmp_path / "old").rename(tmp_path / "new")
-    assert read_sheet(tmp_path / "new" / "s.csv", COLUMNS) == [outside, Entry(tmp_path / "new" / "c.tif")]
+    assert read_sheet(tmp_path / "new" / "s.csv", COLUMNS) == [
+        outside,
+        Entry(tmp_path / "new" / "c.tif", extras={"age": ""}),
+    ]

@@ -19,8 +19,9 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
     spelling = {name_key(name): name for name in (IGNORE, REGION, *study.compartments, *study.classes)}
     class_keys = [name_key(name) for name in study.classes]
     fitted = []
-    for name, shape, _ in annotations:
+    for name, shape, score in {(each.name, each.shape_l0.wkb): each for each in annotations}.values():  # no copies
         key = name_key(name)
+        key = key if key in spelling else key.split(":")[0]  # QuPath's "Glomerulus: Sclerotic" is a glomerulus
         if shape.is_empty:
             continue
         if key not in spelling and (meant := difflib.get_close_matches(key, class_keys, cutoff=0.8)):
@@ -28,11 +29,14 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
         if key in class_keys and not shape.area:
             raise InputError(f"{source}: a '{name}' is a {shape.geom_type}; objects must be outlines or boxes")
         parts = _objects_in(shape, SAME_OBJECT_GAP_UM / mpp) if key in class_keys else [shape]
-        fitted += [Annotation(spelling.get(key, name), part) for part in parts]
-    if any(not each.name and each.shape_l0.area for each in fitted) and not any(
-        e.name in study.classes for e in fitted
-    ):
-        raise InputError(f"{source}: its outlines have no class; give them the class {' or '.join(study.classes)}")
+        fitted += [Annotation(spelling.get(key, name), part, score) for part in parts]
+
+    # An outline with no class is a frame or a note if it is far larger than the objects; otherwise it may be one.
+    largest = max((each.shape_l0.area for each in fitted if each.name in study.classes), default=np.inf)
+    if count := sum(not each.name and 0 < each.shape_l0.area < 4 * largest for each in fitted):
+        raise InputError(
+            f"{source}: {count} outlines have no class; class them as {' or '.join(study.classes)}, or otherwise"
+        )
     return fitted
 
 
@@ -46,6 +50,8 @@ def check_on_tissue(labels: Labels, tissue: np.ndarray, l0_per_cell: float, sour
             f"{source}: {total - on_tissue} of {total} labels miss the tissue; "
             "were they drawn on another slide, or at another resolution?"
         )
+    if total and not labels.covers(labels.boxes_l0.centres).any():
+        raise InputError(f"{source}: every label lies in {IGNORE} or outside {REGION}, so none would count")
 
 
 def _objects_in(shape: shapely.Geometry, gap_l0: float) -> list[shapely.Geometry]:

@@ -18,6 +18,10 @@ def read_mask(path: Path, size_l0: tuple[int, int], classes: Sequence[str]) -> l
     apart; with several, value 1 is the first class, and so on.
     """
     values = _read_values(path)
+    if len(classes) == 1 and _has_soft_edges(values):
+        values = values > values.max() / 2
+    if values[0].all() and values[-1].all() and values[:, 0].all() and values[:, -1].all():
+        raise InputError(f"{path}: the mask is filled all round its edge; the background must be 0 (black)")
     height, width = values.shape
     scale_xy = np.divide(size_l0, (width, height))
     if abs(height - size_l0[1] / scale_xy[0]) > max(2, 0.01 * height):
@@ -51,6 +55,13 @@ def _read_values(path: Path) -> np.ndarray:
     red, green, blue, alpha = np.moveaxis(rgba, 2, 0)
     is_grey = np.array_equal(red, green) and np.array_equal(red, blue)
     return (red if is_grey else rgba[..., :3] @ np.array([1, 2**8, 2**16], np.uint32)) * (alpha > 0)
+
+
+def _has_soft_edges(values: np.ndarray) -> bool:
+    """Smooth resizing leaves a slope of greys around each object: mostly, objects then meet objects, not background."""
+    left, right = values[:, :-1], values[:, 1:]
+    is_step = left != right
+    return bool(values.max() == 255 and np.sum(is_step & (left > 0) & (right > 0)) > 0.4 * is_step.sum())
 
 
 def _outlines(values: np.ndarray) -> Iterator[tuple[int, shapely.Polygon]]:

@@ -18,7 +18,8 @@ def read_points(path: Path, size_l0: tuple[int, int] | None = None) -> np.ndarra
     cells = [(line, row.get(axis, "")) for line, row in read_table(path, ["x", "y"])[1] for axis in "xy"]
     if not cells:
         raise InputError(f"{path} holds no points")
-    # 1,234 is a thousand or a little over one; another number in the file has to tell which.
+    # 1,234 is a thousand or a little over one; another number in the file has to tell which, by a mark
+    # that cannot be for thousands: one with other than three digits after it, or like 1234,567 or 0,123 before it.
     marks = {found[1] for _, cell in cells if (found := re.search(r"([.,])(\d{1,2}|\d{4,})$", cell))}
     marks |= {found[1] for _, cell in cells if (found := re.search(r"(?:\d{4}|[.,]\d{3}|^-?0)([.,])\d+$", cell))}
     xy = np.array([_number(cell, marks, f"{path}, line {line}") for line, cell in cells]).reshape(-1, 2)

@@ -10,10 +10,11 @@ from .transform import Transform
 
 MIRROR = np.diag([-1.0, 1.0, 1.0])[:2]
 NODES_PER_SIDE = 48
+MAX_MISFIT = 0.2  # of the best turn and scaling, against the spread of the guides
 
 
-def transform_through(fixed_xy: np.ndarray, moving_xy: np.ndarray, fixed_size: np.ndarray) -> Transform:
-    """An affine fit, bent smoothly through what it misses."""
+def affine_through(fixed_xy: np.ndarray, moving_xy: np.ndarray) -> np.ndarray:
+    """The guides' affine map. It refuses guides that no two sections could have."""
     if len(fixed_xy) != len(moving_xy):
         raise InputError(f"guides pair up row by row, but there are {len(fixed_xy)} and {len(moving_xy)}")
     if len(fixed_xy) < 3 or any(_is_line(xy) for xy in (fixed_xy, moving_xy)):
@@ -24,8 +25,14 @@ def transform_through(fixed_xy: np.ndarray, moving_xy: np.ndarray, fixed_size: n
 
     mirrored = chain(MIRROR, fit_similarity(apply_affine(MIRROR, fixed_xy), moving_xy))
     similar = min(fit_similarity(fixed_xy, moving_xy), mirrored, key=misfit)
-    affine = chain(similar, fit_affine(apply_affine(similar, fixed_xy), moving_xy, np.ones(len(fixed_xy))))
+    if misfit(similar) > MAX_MISFIT**2 * np.sum((moving_xy - moving_xy.mean(axis=0)) ** 2):
+        raise InputError("the guides make different shapes on the two slides; are the rows in the same order?")
+    return chain(similar, fit_affine(apply_affine(similar, fixed_xy), moving_xy, np.ones(len(fixed_xy))))
 
+
+def transform_through(fixed_xy: np.ndarray, moving_xy: np.ndarray, fixed_size: np.ndarray) -> Transform:
+    """An affine fit, bent smoothly through what it misses."""
+    affine = affine_through(fixed_xy, moving_xy)
     spacing = float(max(fixed_size)) / NODES_PER_SIDE
     columns, rows = (fixed_size // spacing + 2).astype(int).tolist()
     missed = apply_affine(cv2.invertAffineTransform(affine), moving_xy) - fixed_xy

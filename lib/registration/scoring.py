@@ -33,13 +33,12 @@ def registration_table(pairs: Sequence[Pair]) -> pd.DataFrame:
     """A row for each pair. A failed pair is scored as it lay at the start, so that it cannot drop out of a mean."""
     rows = []
     for pair in pairs:
-        record = pair.record()
-        quality = record.quality
-        row: dict[str, object] = {"fixed": pair.fixed.name, "moving": pair.moving.name, "status": quality.status}
-        row |= {"method": quality.method, "quality": quality.score}
-        if (landmarks := pair.points("landmarks")) and pair.fixed.mpp:
-            transform = Transform(scaling(1)) if quality.status == "failed" else pair.transform()
-            row |= landmark_scores(transform, *landmarks, record.fixed_size_l0, pair.fixed.mpp)
+        row: dict[str, object] = {"fixed": pair.fixed.name, "moving": pair.moving.name, "status": "not registered"}
+        if record := pair.current_record():
+            row |= {"status": record.quality.status, "method": record.quality.method, "quality": record.quality.score}
+            if (landmarks := pair.points("landmarks")) and pair.fixed.mpp:
+                transform = Transform(scaling(1)) if record.quality.status == "failed" else pair.transform()
+                row |= landmark_scores(transform, *landmarks, record.fixed_size_l0, pair.fixed.mpp)
         rows.append(row)
     table = pd.DataFrame(rows, columns=["fixed", "moving", "status", "method", "quality", *SCORE_COLUMNS])
-    return table.astype({"landmarks": "Int64"})
+    return table.fillna({"method": ""}).astype({"landmarks": "Int64", "quality": float})

@@ -13,6 +13,7 @@ from ..files import file_digest, fingerprint, write_bytes
 from ..report.alignment import alignment_pictures
 from ..run import Run
 from ..sheet import Entry
+from .guides import affine_through
 from .pair import Quality, Registration
 from .transform import Transform
 
@@ -36,6 +37,11 @@ class Pair:
 
     def keep_points(self, kind: PointKind, fixed_xy_l0: np.ndarray, moving_xy_l0: np.ndarray) -> None:
         """They stay with the pair for later calls. The names say whose points they are, should the reference change."""
+        if kind == "guides":
+            affine_through(fixed_xy_l0, moving_xy_l0)
+        elif len(fixed_xy_l0) != len(moving_xy_l0):
+            counts = f"{len(fixed_xy_l0)} and {len(moving_xy_l0)}"
+            print(f"{self.moving.name}: {counts} landmarks; they pair row by row, so only the last may be missing")
         for path, xy in zip(self._point_paths(kind), (fixed_xy_l0, moving_xy_l0), strict=True):
             write_points(path, xy)
 

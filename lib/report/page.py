@@ -29,6 +29,7 @@ class SlidePictures(NamedTuple):
 
 
 def report_registration(run: Run, pairs: Sequence[Pair], table: pd.DataFrame) -> Path:
+    pairs = [pair for pair in pairs if pair.current_record()]
     names = ("overlay.jpg", "checkerboard.jpg")
     return _write_section(
         run,
