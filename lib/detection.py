@@ -8,16 +8,18 @@ import numpy as np
 
 from .boxes import Boxes, iou
 from .cores import CORE_COUNT
-from .merging import SAME_OBJECT_IOU, merge_windows, without_repeats
+from .merging import merge_windows, without_repeats
 from .slides import Slide
 from .study import Study
-from .tiling import Window, round_up_to_stride, windows_over
+from .tiling import STRIDE_PX, Window, round_up_to_stride, windows_over
 from .tissue import TISSUE_MPP
 
 Predict = Callable[[np.ndarray], Boxes]  # (height, width, 3) RGB to boxes in its pixels
 
+SCAN_TOLERANCE = 1.2  # a pyramid level this much too coarse still beats reading 16 times the pixels
 SURE_SCORE = 0.95  # lower scores get a second look
 HOPELESS_SCORE = 0.1
+SAME_BOX_IOU = 0.25
 
 
 def detect_slide(slide: Slide, tissue: np.ndarray, predict: Predict, study: Study, shift_px: int = 0) -> Boxes:
@@ -28,16 +30,20 @@ def detect_slide(slide: Slide, tissue: np.ndarray, predict: Predict, study: Stud
     """
     scan_mpp = study.mpp * study.tiling.coarsening
     l0_per_px = scan_mpp / slide.mpp
+    moments = cv2.moments(tissue.astype(np.uint8))
+    anchor_l0 = (np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1) + 0.5) * TISSUE_MPP / slide.mpp
 
     def scan(window: Window) -> Boxes:
         x0, y0, x1, y1 = window.xyxy
-        found = predict(slide.read((x0 * l0_per_px, y0 * l0_per_px), (x1 - x0, y1 - y0), scan_mpp))
+        found = predict(slide.read((x0 * l0_per_px, y0 * l0_per_px), (x1 - x0, y1 - y0), scan_mpp, SCAN_TOLERANCE))
         return found.at(found.xyxy + np.array([x0, y0, x0, y0]))
 
     def settle(box_l0: Boxes) -> Boxes:
-        side_px = round_up_to_stride(study.px(box_l0.sizes.max() * slide.mpp + study.tiling.overlap_um / 2))
+        # Views lie on a lattice that is tied to the tissue, so neither the windows nor the canvas sway the verdict.
         view_l0_per_px = study.mpp / slide.mpp
-        corner_l0 = np.tile(box_l0.centres[0] - side_px * view_l0_per_px / 2, 2)
+        half_side_px = round_up_to_stride(study.px(box_l0.sizes.max() * slide.mpp + study.tiling.overlap_um / 2) / 2)
+        centre_px = ((box_l0.centres[0] - anchor_l0) / view_l0_per_px / STRIDE_PX).round() * STRIDE_PX
+        corner_l0, side_px = np.tile(anchor_l0 + (centre_px - half_side_px) * view_l0_per_px, 2), 2 * half_side_px
         view = slide.read((corner_l0[0], corner_l0[1]), (side_px, side_px), study.mpp)
         box = second_look(
             view, box_l0.at((box_l0.xyxy - corner_l0) / view_l0_per_px), predict, study.tiling.second_looks
@@ -66,10 +72,7 @@ def detect_slide(slide: Slide, tissue: np.ndarray, predict: Predict, study: Stud
 
 
 def second_look(view: np.ndarray, box: Boxes, predict: Predict, look_count: int) -> Boxes:
-    """One box again, averaged over turned and mirrored copies of the square `view` that is centred on it.
-
-    A score in the middle range swings with where the network's grid happens to fall. Centred views do not.
-    """
+    """One box again, averaged over turned and mirrored copies of the square `view` around it."""
     side = len(view)
     scores, corners = np.zeros(look_count), np.repeat(box.xyxy, look_count, axis=0)
     for look in range(look_count):
@@ -81,7 +84,7 @@ def second_look(view: np.ndarray, box: Boxes, predict: Predict, look_count: int)
         if is_mirrored:
             xyxy = np.stack([side - xyxy[:, 2], xyxy[:, 1], side - xyxy[:, 0], xyxy[:, 3]], axis=1)
         overlaps = iou(box.xyxy, xyxy)[0]
-        if overlaps.max(initial=0) >= SAME_OBJECT_IOU:
+        if overlaps.max(initial=0) >= SAME_BOX_IOU:
             scores[look] = found.scores[found.classes == box.classes[0]][overlaps.argmax()]
             corners[look] = xyxy[overlaps.argmax()]
         if not HOPELESS_SCORE < scores[: look + 1].mean() < SURE_SCORE and look % 2:

@@ -13,6 +13,7 @@ from .sheet import Entry, absolute, option_source, read_sheet
 from .slides import SLIDE_SUFFIXES
 
 SHEET_SUFFIXES = {".csv", ".tsv", ".txt"}
+UNREAD_SUFFIXES = {".czi", ".dcm", ".vsi", ".isyntax", ".qptiff", ".ndpa"}
 LABEL_FOLDERS = {"annotations", "labels", "masks"}
 MASK_ENDINGS = ("_mask", "-mask", "_labels", "-labels")
 
@@ -53,6 +54,8 @@ def _labels_beside(slide: Path) -> list[Path]:
 def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> list[Entry]:
     """Sort the files of a `folder`, or files named one by one, into slides and labels, and pair them by name."""
     if folder:
+        for path in (path for path in files if path.suffix.lower() in UNREAD_SUFFIXES):
+            print(f"{path} is left out: this version does not take {path.suffix} files from a folder")
         files = [path for path in files if path.suffix.lower() in SLIDE_SUFFIXES | VECTOR_SUFFIXES | MASK_SUFFIXES]
     image_counts = Counter(path.with_suffix("") for path in files if path.suffix.lower() not in VECTOR_SUFFIXES)
 

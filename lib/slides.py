@@ -58,11 +58,16 @@ class Slide:
         width, height = (math.ceil(side * self.mpp / mpp - 1e-6) for side in self.size_l0)
         return width, height
 
-    def read(self, xy_l0: tuple[float, float], size_px: tuple[int, int], mpp: float) -> np.ndarray:
-        """(height, width, 3) 8-bit RGB at `mpp` with its corner at `xy_l0`; white where nothing was scanned."""
+    def read(
+        self, xy_l0: tuple[float, float], size_px: tuple[int, int], mpp: float, tolerance: float = LEVEL_TOLERANCE
+    ) -> np.ndarray:
+        """(height, width, 3) 8-bit RGB at `mpp` with its corner at `xy_l0`; white where nothing was scanned.
+
+        It comes from the coarsest level that is at most `tolerance` times too coarse.
+        """
         wanted_downsample = mpp / self.mpp
         downsamples = self._file.downsamples
-        level = max((i for i, d in enumerate(downsamples) if d <= wanted_downsample * LEVEL_TOLERANCE), default=0)
+        level = max((i for i, d in enumerate(downsamples) if d <= wanted_downsample * tolerance), default=0)
         # Average whole bins of pixels first; what is left is less than twofold, and can be interpolated.
         bin_px = max(1, int(wanted_downsample / downsamples[level] * LEVEL_TOLERANCE))
         bin_l0 = downsamples[level] * bin_px

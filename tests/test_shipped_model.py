@@ -1,25 +1,12 @@
 import numpy as np
 import pytest
+from benchmarks.grid_invariance import CARD, MODEL, detect, detect_padded
 from conftest import real_data
 from PIL import Image
 
 from lib.annotations.geojson import read_geojson
 from lib.annotations.shapes import Labels
-from lib.detection import detect_slide
 from lib.metrics import Comparison, match_boxes, precision_recall_f1
-from lib.models.card import find_model, load_model
-from lib.models.runtime import onnx_predict
-from lib.slides import Slide
-from lib.tissue import TISSUE_MPP, tissue_mask
-
-MODEL, CARD = load_model(find_model("glomeruli"))
-
-
-def detect(path, mpp, shift_px=0):
-    with Slide(path, mpp, CARD.study.mpp) as slide:
-        tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
-        found = detect_slide(slide, tissue, onnx_predict(MODEL), CARD.study, shift_px)
-    return found[found.scores >= CARD.threshold]
 
 
 def test_it_is_small_and_its_card_is_filled_in():
@@ -52,8 +39,6 @@ def test_shifting_the_grid_keeps_the_count(real_slide, shift_px):
     assert len(detect(path, 2.0, shift_px)) == pytest.approx(len(found), rel=0.01)
 
 
-def test_padding_keeps_the_count(tmp_path, real_slide):
+def test_padding_keeps_the_count(real_slide):
     path, found = real_slide
-    padded = np.pad(np.asarray(Image.open(path)), ((333, 50), (777, 0), (0, 0)), constant_values=255)
-    Image.fromarray(padded).save(tmp_path / "padded.tif")
-    assert len(detect(tmp_path / "padded.tif", 2.0)) == pytest.approx(len(found), rel=0.01)
+    assert len(detect_padded(path, 2.0, 777, 333)) == pytest.approx(len(found), rel=0.01)
