@@ -25,7 +25,7 @@ from lib.models.card import Card, SlideUsed, is_trained, load_model, save_model
 from lib.models.runtime import onnx_predict
 from lib.run import Run
 from lib.slides import Slide
-from lib.tissue import TISSUE_MPP, tissue_mask
+from lib.tissue import TISSUE_MPP
 
 SET_UP_AND_EXPORT_SECONDS = 45
 CALIBRATION_BATCHES = 12
@@ -82,7 +82,7 @@ def main() -> None:
         matches = []
         for entry in val_entries:
             with Slide(entry.slide, entry.mpp, study.mpp) as slide:
-                found = detect_slide(slide, tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP), predict, settings)
+                found = detect_slide(slide, slide.overview(TISSUE_MPP), predict, settings)
             matches.append(Comparison.of(found, labels[entry.name], study.scoring.min_iou).matches())
         return Matches.pool(matches)
 

@@ -65,11 +65,12 @@ def main() -> None:
             record = current_record(run, entry, study)
             if record and record.detector == detector and entry.slide not in with_new_labels:
                 return "done already"
-            tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
+            overview = slide.overview(TISSUE_MPP)
+            tissue = tissue_mask(overview, TISSUE_MPP)
             if entry.slide in with_new_labels:
                 import_labels(run, entry, study, slide, tissue)
             # A sliding window over the tissue, merged across its seams.
-            candidates_l0 = detect_slide(slide, tissue, predict, study)
+            candidates_l0 = detect_slide(slide, overview, predict, study)
         found = save_detections(run, entry, study, candidates_l0, detector, file_digest(entry.slide) in trained_on)
         counts = ", ".join(f"{sum(found.classes == index)} {name}" for index, name in enumerate(study.classes))
         return f"{counts} in {area_mm2(tissue, TISSUE_MPP):.1f} mm²; {scale}; {time.perf_counter() - started:.1f} s"

@@ -11,37 +11,41 @@ from .cores import CORE_COUNT
 from .merging import merge_windows, without_repeats
 from .slides import Slide
 from .study import Study
-from .tiling import STRIDE_PX, Window, round_up_to_stride, windows_over
-from .tissue import TISSUE_MPP
+from .tiling import STRIDE_PX, Window, windows_over
+from .tissue import TISSUE_MPP, stain_centre, tissue_mask
 
 Predict = Callable[[np.ndarray], Boxes]  # (height, width, 3) RGB to boxes in its pixels
 
 SCAN_TOLERANCE = 1.2  # a pyramid level this much too coarse still beats reading 16 times the pixels
-SURE_SCORE = 0.95  # lower scores get a second look
-HOPELESS_SCORE = 0.1
+DOUBTFUL_SCORES = (0.05, 0.9)  # these get a second look
+CLEAR_MARGIN = 0.4  # from a score of 0.5, after one look; it shrinks as looks agree
 SAME_BOX_IOU = 0.25
 
 
-def detect_slide(slide: Slide, tissue: np.ndarray, predict: Predict, study: Study, shift_px: int = 0) -> Boxes:
+def detect_slide(slide: Slide, overview: np.ndarray, predict: Predict, study: Study, shift_px: int = 0) -> Boxes:
     """Every candidate object on the tissue, with its score, in level-0 pixels.
 
     Windows sweep the tissue at a coarse scale, then each doubtful box gets a closer look. Every core takes a
-    window at a time, so that one reads while another runs the network.
+    window at a time, so that one reads while another runs the network. `overview` is the slide at TISSUE_MPP.
     """
     scan_mpp = study.mpp * study.tiling.coarsening
     l0_per_px = scan_mpp / slide.mpp
-    moments = cv2.moments(tissue.astype(np.uint8))
-    anchor_l0 = (np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1) + 0.5) * TISSUE_MPP / slide.mpp
+    tissue = tissue_mask(overview, TISSUE_MPP)
+    # A network's scores sway with where its pixels fall. Tied to the tissue, they fall alike on any canvas.
+    anchor_l0 = stain_centre(overview) * TISSUE_MPP / slide.mpp
+    origin_px = (anchor_l0 / l0_per_px + STRIDE_PX / 2) % STRIDE_PX - STRIDE_PX / 2
 
     def scan(window: Window) -> Boxes:
         x0, y0, x1, y1 = window.xyxy
-        found = predict(slide.read((x0 * l0_per_px, y0 * l0_per_px), (x1 - x0, y1 - y0), scan_mpp, SCAN_TOLERANCE))
+        x_l0, y_l0 = (origin_px + np.array([x0, y0])) * l0_per_px
+        found = predict(slide.read((x_l0, y_l0), (x1 - x0, y1 - y0), scan_mpp, SCAN_TOLERANCE))
         return found.at(found.xyxy + np.array([x0, y0, x0, y0]))
 
     def settle(box_l0: Boxes) -> Boxes:
-        # Views lie on a lattice that is tied to the tissue, so neither the windows nor the canvas sway the verdict.
+        # The view snaps to a lattice, so that it is the same whichever window proposed the box.
         view_l0_per_px = study.mpp / slide.mpp
-        half_side_px = round_up_to_stride(study.px(box_l0.sizes.max() * slide.mpp + study.tiling.overlap_um / 2) / 2)
+        side_um = box_l0.sizes.max() * slide.mpp + study.tiling.overlap_um / 2
+        half_side_px = max(2, round(side_um / study.mpp / 2 / STRIDE_PX)) * STRIDE_PX
         centre_px = ((box_l0.centres[0] - anchor_l0) / view_l0_per_px / STRIDE_PX).round() * STRIDE_PX
         corner_l0, side_px = np.tile(anchor_l0 + (centre_px - half_side_px) * view_l0_per_px, 2), 2 * half_side_px
         view = slide.read((corner_l0[0], corner_l0[1]), (side_px, side_px), study.mpp)
@@ -57,10 +61,11 @@ def detect_slide(slide: Slide, tissue: np.ndarray, predict: Predict, study: Stud
     pool = ThreadPoolExecutor(CORE_COUNT)
     try:
         found = merge_windows(windows, list(pool.map(scan, windows)))
+        found = found.at(found.xyxy + np.tile(origin_px, 2))
         cells = np.clip(found.centres * scan_mpp / TISSUE_MPP, 0, np.subtract(tissue.shape[::-1], 1)).astype(int)
         found = found.at(found.xyxy * l0_per_px)[near_tissue[cells[:, 1], cells[:, 0]]]
         if study.tiling.second_looks:
-            is_doubtful = found.scores < SURE_SCORE
+            is_doubtful = (found.scores > DOUBTFUL_SCORES[0]) & (found.scores < DOUBTFUL_SCORES[1])
             settled = pool.map(settle, [found[[index]] for index in np.flatnonzero(is_doubtful).tolist()])
             found = without_repeats(Boxes.join([found[~is_doubtful], *settled]))
     finally:
@@ -87,7 +92,7 @@ def second_look(view: np.ndarray, box: Boxes, predict: Predict, look_count: int)
         if overlaps.max(initial=0) >= SAME_BOX_IOU:
             scores[look] = found.scores[found.classes == box.classes[0]][overlaps.argmax()]
             corners[look] = xyxy[overlaps.argmax()]
-        if not HOPELESS_SCORE < scores[: look + 1].mean() < SURE_SCORE and look % 2:
+        if abs(scores[: look + 1].mean() - 0.5) > CLEAR_MARGIN / np.sqrt(look + 1):
             scores, corners = scores[: look + 1], corners[: look + 1]
             break
     return Boxes.of(np.average(corners, axis=0, weights=scores + 1e-6), box.classes, scores.mean())

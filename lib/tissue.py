@@ -5,6 +5,7 @@ import numpy as np
 
 TISSUE_MPP = 16.0
 MIN_DARKENING = 0.07  # tissue absorbs at least this share of the light that glass passes, in some channel
+BLANK_CHROMA = 20
 MIN_PIECE_UM2 = 10_000
 MAX_LUMEN_UM2 = 50_000
 
@@ -33,16 +34,20 @@ def glass_colour(rgb: np.ndarray, blank: np.ndarray | None = None) -> np.ndarray
     return (np.median(samples, axis=0) if len(samples) else np.full(3, 255)).astype(np.uint8)
 
 
+def stain_centre(rgb: np.ndarray) -> np.ndarray:
+    """The (x, y) centre of an overview's colour. Glass, and padding in white, grey or black, do not move it."""
+    moments = cv2.moments(cv2.subtract(_chroma(rgb), np.array([BLANK_CHROMA], float)))
+    return np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1) + 0.5
+
+
 def area_mm2(mask: np.ndarray, mpp: float) -> float:
     return float(np.count_nonzero(mask)) * (mpp / 1000) ** 2
 
 
 def is_blank(rgb: np.ndarray) -> np.ndarray:
     """Smooth and colourless: glass, and the white, grey or black that scanners put where they did not look."""
-    red, green, blue = cv2.split(rgb)
-    chroma = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)
-    contrast = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    return (contrast < 8) & (chroma < 20)
+    contrast = cv2.morphologyEx(cv2.extractChannel(rgb, 1), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return (contrast < 8) & (_chroma(rgb) < BLANK_CHROMA)
 
 
 def without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:
@@ -50,3 +55,8 @@ def without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:
     is_kept = stats[:, cv2.CC_STAT_AREA] >= min(min_area_px, mask.size / 4)
     is_kept[0] = False
     return is_kept[np.asarray(pieces, np.int32)]
+
+
+def _chroma(rgb: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(rgb)
+    return cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)

@@ -7,7 +7,7 @@ from lib.boxes import Boxes
 from lib.detection import detect_slide, second_look
 from lib.metrics import match_boxes
 from lib.slides import Slide
-from lib.tissue import TISSUE_MPP, tissue_mask
+from lib.tissue import TISSUE_MPP
 
 
 def find_dark_blobs(rgb, score):
@@ -25,16 +25,16 @@ def test_hundreds_of_objects_are_each_found_once_in_level_0_pixels(tmp_path, stu
         rgb[y0:y1, x0:x1] = (20, 0, 90)
     Image.fromarray(rgb).save(tmp_path / "a.png", compress_level=0)
     with Slide(tmp_path / "a.png", 2.3) as slide:
-        tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
-        found = detect_slide(slide, tissue, lambda rgb: find_dark_blobs(rgb, score), study, shift_px)
+        found = detect_slide(
+            slide, slide.overview(TISSUE_MPP), lambda rgb: find_dark_blobs(rgb, score), study, shift_px
+        )
     assert sorted(match_boxes(found, truth, 0.85)) == list(range(23 * 19))
 
 
 def test_the_network_never_sees_blank_glass(tmp_path, study):
     Image.new("RGB", (900, 900), (235, 235, 235)).save(tmp_path / "a.png")
     with Slide(tmp_path / "a.png", 2.0) as slide:
-        tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
-        assert len(detect_slide(slide, tissue, lambda _: pytest.fail("ran on glass"), study)) == 0
+        assert len(detect_slide(slide, slide.overview(TISSUE_MPP), lambda _: pytest.fail("ran on glass"), study)) == 0
 
 
 def test_a_second_look_sees_eight_different_views_and_maps_them_all_back():

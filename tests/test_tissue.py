@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lib.tissue import TISSUE_MPP, area_mm2, glass_colour, tissue_mask
+from lib.tissue import TISSUE_MPP, area_mm2, glass_colour, stain_centre, tissue_mask
 
 
 def textured(colour, shape, spread):
@@ -20,6 +20,12 @@ def test_blank_glass_and_scanner_fill_are_no_tissue():
     rgb = textured((215, 210, 212), (400, 400), 1)
     rgb[:, 150:], rgb[20:90, 20:90] = 255, 0
     assert not tissue_mask(rgb, TISSUE_MPP).any()
+
+
+def test_the_centre_of_the_stain_moves_with_the_tissue_alone():
+    rgb = textured((215, 210, 212), (100, 200), 1)
+    rgb[20:40, 50:90], rgb[60:, 150:], rgb[:10] = (160, 90, 170), 0, 255
+    assert stain_centre(rgb) == pytest.approx((70, 30))
 
 
 def test_an_image_with_no_glass_is_all_tissue():

@@ -23,7 +23,7 @@ ANCHORS_PER_CELL = 2
 POOLED_SIDE = 5
 BOX_CODE_WEIGHTS = [10.0, 10.0, 5.0, 5.0]
 MIN_OBJECTNESS = 0.01
-MIN_SCORE = 0.02  # low, because a second look may yet raise it
+MIN_SCORE = 0.02
 NO_LIMIT = 2**31 - 1
 RGB_IMAGE = tf.TensorSpec((None, None, 3), tf.uint8, name="rgb")
 

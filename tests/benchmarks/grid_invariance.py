@@ -18,15 +18,14 @@ from lib.models.card import find_model, load_model
 from lib.models.runtime import onnx_predict
 from lib.sheet import read_sheet
 from lib.slides import Slide
-from lib.tissue import TISSUE_MPP, tissue_mask
+from lib.tissue import TISSUE_MPP
 
 MODEL, CARD = load_model(find_model("glomeruli"))
 
 
 def detect(path, mpp, shift_px=0):
     with Slide(path, mpp, CARD.study.mpp) as slide:
-        tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
-        found = detect_slide(slide, tissue, onnx_predict(MODEL), CARD.study, shift_px)
+        found = detect_slide(slide, slide.overview(TISSUE_MPP), onnx_predict(MODEL), CARD.study, shift_px)
     return found[found.scores >= CARD.threshold]
 
 
