@@ -4,7 +4,7 @@
     python 02_register.py runs/pair --fixed HE.svs --moving IHC.svs --points in_HE.csv
     python 02_register.py runs/pair --moving IHC.svs --guides in_HE.csv in_IHC.csv    # rescue a failed pair
 
-Then look at RUN/registration/<moving>/overlay.jpg: where the slides agree it is grey, elsewhere green or magenta.
+Then look at RUN/registration/<moving>/overlay.jpg: edges and lumina should show no green or magenta fringe.
 Files of points have the columns X and Y, in level-0 pixels.
 """
 
