@@ -44,10 +44,10 @@ def area_mm2(mask: np.ndarray, mpp: float) -> float:
     return float(np.count_nonzero(mask)) * (mpp / 1000) ** 2
 
 
-def is_blank(rgb: np.ndarray) -> np.ndarray:
+def is_blank(rgb: np.ndarray, max_contrast: int = 7) -> np.ndarray:
     """Smooth and colourless: glass, and the white, grey or black that scanners put where they did not look."""
     contrast = cv2.morphologyEx(cv2.extractChannel(rgb, 1), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    return (contrast < 8) & (_chroma(rgb) < BLANK_CHROMA)
+    return (contrast <= max_contrast) & (_chroma(rgb) < BLANK_CHROMA)
 
 
 def without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:

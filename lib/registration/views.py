@@ -61,7 +61,7 @@ class View:
 def _density_and_tissue(rgb: np.ndarray, glass_rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """More lenient than `tissue_mask`: lung or fat under a faint counterstain has little area, but much to align by."""
     total = cv2.transform(optical_density(rgb, glass_rgb), np.ones((1, 3)))
-    is_empty = cv2.morphologyEx(is_blank(rgb).astype(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
+    is_empty = cv2.morphologyEx(is_blank(rgb, 3).astype(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
     is_fill = cv2.dilate(is_empty * (total > FILL_DENSITY), np.ones((9, 9), np.uint8))
     total[is_fill > 0] = 0
     is_stained = (cv2.GaussianBlur(total, (0, 0), 3) > FAINTEST_DENSITY) & (is_empty == 0)
