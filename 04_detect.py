@@ -63,12 +63,15 @@ def main() -> None:
         with Slide(entry.slide, entry.mpp, study.mpp) as slide:
             scale = settle_scale(entry, slide)
             record = current_record(run, entry, study)
-            if record and record.detector == detector and entry.slide not in with_new_labels:
+            is_done = record is not None and record.detector == detector
+            if is_done and entry.slide not in with_new_labels:
                 return "done already"
             overview = slide.overview(TISSUE_MPP)
             tissue = tissue_mask(overview, TISSUE_MPP)
             if entry.slide in with_new_labels:
                 import_labels(run, entry, study, slide, tissue)
+            if is_done:
+                return "done already"
             # A sliding window over the tissue, merged across its seams.
             candidates_l0 = detect_slide(slide, overview, predict, study)
         found = save_detections(run, entry, study, candidates_l0, detector, file_digest(entry.slide) in trained_on)

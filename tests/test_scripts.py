@@ -121,6 +121,12 @@ def test_another_runs_model_gives_the_same_detections(tmp_path, finished, slides
     assert "nothing to score" in step(5, tmp_path).stdout
 
 
+def test_naming_a_labelled_sheet_again_does_not_detect_again(tmp_path, slides):
+    (tmp_path / "s.csv").write_text(f"slide,annotations\n{slides}/phantom_01.tif,{slides}/phantom_01.geojson\n")
+    outputs = [step(4, tmp_path / "run", *SHIPPED, "--slides", tmp_path / "s.csv").stdout for _ in range(2)]
+    assert ["done already" in output for output in outputs] == [False, True]
+
+
 def test_steps_run_too_early_name_the_one_to_run_first(tmp_path, slides):
     for number in (2, 3, 5, 6):
         assert "01_prepare_data.py" in step(number, tmp_path, fails=True).stderr
