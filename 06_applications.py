@@ -69,10 +69,10 @@ def main() -> None:
         object_tables.append(about.merge(sizes.assign(crop_mpp=crop_mpp), how="cross"))
         count_tables.append(about.merge(counts, how="cross"))
         summary = "; ".join(
-            f"{row['count']} {row['class']} in {row['region']}, {row['density_per_mm2']:.2f} per mm²"
+            f"{row['count']} {row['class']} in {row['region']}"
+            + (f", {row['density_per_mm2']:.2f} per mm²" if pd.notna(row["density_per_mm2"]) else "")
             for row in counts.to_dict("records")
         )
-        summary = summary.replace(", nan per mm²", "")
         pictures.append(SlidePictures(entry.name, summary, overlay, galleries))
         return summary
 

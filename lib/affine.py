@@ -2,6 +2,8 @@
 
 import numpy as np
 
+MIRROR = np.diag([-1.0, 1.0])  # left for right, as the (2, 2) part of a map
+
 
 def apply_affine(affine: np.ndarray, xy: np.ndarray) -> np.ndarray:
     return xy @ affine[:, :2].T + affine[:, 2]

@@ -19,11 +19,10 @@ from .tissue import TISSUE_MPP
 def settle_scale(entry: Entry, slide: Slide) -> str:
     """Note the slide's scale in its row, and say where it came from."""
     is_overruled = slide.stored_mpp is not None and abs(slide.stored_mpp / slide.mpp - 1) > 0.01
+    is_the_files = entry.mpp_source == "file" and slide.stored_mpp is not None and not is_overruled
     if entry.mpp is None:
         entry.mpp, entry.mpp_source = round(slide.mpp, 6), "file"
-    elif entry.mpp_source != option_source(entry.mpp) and (
-        is_overruled or not slide.stored_mpp or entry.mpp_source != "file"
-    ):
+    elif not is_the_files and entry.mpp_source != option_source(entry.mpp):
         entry.mpp_source = "sheet"  # as given, or as edited since
     overruled = f", not the file's {slide.stored_mpp:.4g}" if is_overruled else ""
     return f"{slide.mpp:.4g} µm/px ({entry.mpp_source}{overruled})"

@@ -16,9 +16,10 @@ def smooth_field(shifts: np.ndarray, weights: np.ndarray, sigma: float) -> np.nd
     return field + _spread((shifts - field) * weights[..., None], sigma) / total
 
 
-def field_through(xy: np.ndarray, shifts_xy: np.ndarray, shape: tuple[int, int], sigma: float) -> np.ndarray:
-    """A (rows, columns, 2) field that follows shifts at scattered `xy`, which are in nodes."""
-    columns, rows = np.clip(xy.round(), 0, np.subtract(shape[::-1], 1)).astype(int).T
+def field_through(xy: np.ndarray, shifts_xy: np.ndarray, size: np.ndarray, spacing: float, sigma: float) -> np.ndarray:
+    """A field that follows shifts at scattered `xy`, over `sigma` nodes. Its grid starts at zero and covers `size`."""
+    shape = (size[::-1] // spacing + 2).astype(int).tolist()
+    columns, rows = np.clip((xy / spacing).round(), 0, np.subtract(shape[::-1], 1)).astype(int).T
     counts, sums = np.zeros(shape), np.zeros((*shape, 2))
     np.add.at(counts, (rows, columns), 1)
     np.add.at(sums, (rows, columns), shifts_xy)

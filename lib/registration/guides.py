@@ -3,12 +3,11 @@
 import cv2
 import numpy as np
 
-from ..affine import apply_affine, chain, fit_affine, fit_similarity
+from ..affine import MIRROR, apply_affine, chain, fit_affine, fit_similarity
 from ..errors import InputError
 from .fields import field_through
 from .transform import Transform
 
-MIRROR = np.diag([-1.0, 1.0, 1.0])[:2]
 NODES_PER_SIDE = 48
 MAX_MISFIT = 0.2  # of the best turn and scaling, against the spread of the guides
 
@@ -23,7 +22,7 @@ def affine_through(fixed_xy: np.ndarray, moving_xy: np.ndarray) -> np.ndarray:
     def misfit(affine: np.ndarray) -> float:
         return float(np.sum((apply_affine(affine, fixed_xy) - moving_xy) ** 2))
 
-    mirrored = chain(MIRROR, fit_similarity(apply_affine(MIRROR, fixed_xy), moving_xy))
+    mirrored = chain(np.column_stack([MIRROR, (0, 0)]), fit_similarity(fixed_xy @ MIRROR, moving_xy))
     similar = min(fit_similarity(fixed_xy, moving_xy), mirrored, key=misfit)
     if misfit(similar) > MAX_MISFIT**2 * np.sum((moving_xy - moving_xy.mean(axis=0)) ** 2):
         raise InputError("the guides make different shapes on the two slides; are the rows in the same order?")
@@ -34,12 +33,9 @@ def transform_through(fixed_xy: np.ndarray, moving_xy: np.ndarray, fixed_size: n
     """An affine fit, bent smoothly through what it misses."""
     affine = affine_through(fixed_xy, moving_xy)
     spacing = float(max(fixed_size)) / NODES_PER_SIDE
-    columns, rows = (fixed_size // spacing + 2).astype(int).tolist()
     missed = apply_affine(cv2.invertAffineTransform(affine), moving_xy) - fixed_xy
     sigma = NODES_PER_SIDE / 2.5 / np.sqrt(len(fixed_xy))
-    return Transform(affine).after(
-        field_through(fixed_xy / spacing, missed, (rows, columns), sigma), np.zeros(2), spacing
-    )
+    return Transform(affine).after(field_through(fixed_xy, missed, fixed_size, spacing, sigma), np.zeros(2), spacing)
 
 
 def _is_line(xy: np.ndarray) -> bool:

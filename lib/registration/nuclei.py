@@ -63,16 +63,16 @@ def refine_by_nuclei(
         moving_rgb = read_through(moving, transform.to_moving, corner_l0, (x1 - x0, y1 - y0), NUCLEI_MPP / fixed.mpp)
         return [optical_density(rgb, view.glass_rgb) for rgb, view in zip((fixed_rgb, moving_rgb), views, strict=True)]
 
-    samples = [[density[::3, ::3].reshape(-1, 3) for density in pair] for pair in pool.map(densities, probes)]
+    probe_densities = list(pool.map(densities, probes))
     fixed_stains, moving_stains = (
-        given or estimate_stains(np.concatenate([pair[side] for pair in samples]))
+        given or estimate_stains(np.concatenate([pair[side][::3, ::3].reshape(-1, 3) for pair in probe_densities]))
         for side, given in enumerate(given_stains)
     )
 
-    def pairs_in(region: Window) -> tuple[np.ndarray, int]:
+    def pairs_in(region: Window, both_densities: list[np.ndarray]) -> tuple[np.ndarray, int]:
         fixed_um, moving_um = (
             (find_nuclei(separate(density, stains.vectors)[..., 0], NUCLEI_MPP) + region.xyxy[:2]) * NUCLEI_MPP
-            for density, stains in zip(densities(region), (fixed_stains, moving_stains), strict=True)
+            for density, stains in zip(both_densities, (fixed_stains, moving_stains), strict=True)
         )
         core_um = np.reshape(region.core_xyxy, (2, 2)) * NUCLEI_MPP
         fixed_um = fixed_um[np.all((fixed_um >= core_um[0]) & (fixed_um < core_um[1]), axis=1)]
@@ -82,10 +82,11 @@ def refine_by_nuclei(
         return np.concatenate([np.empty((0, 2, 2)), *pairs]), len(fixed_um)
 
     # Neighbouring sections share no nuclei, and a few regions tell that before all are read.
-    found = list(pool.map(pairs_in, probes))
+    found = list(pool.map(pairs_in, probes, probe_densities))
     if sum(len(pairs) for pairs, _ in found) < max(3 * MIN_PAIRS, 0.1 * sum(count for _, count in found)):
         return None
-    found += pool.map(pairs_in, [region for region in regions if region not in probes])
+    others = [region for region in regions if region not in probes]
+    found += pool.map(lambda region: pairs_in(region, densities(region)), others)
     pairs_um = np.concatenate([pairs for pairs, _ in found])
 
     spacing_um = min(NODE_SPACING_UM, transform.spacing * fixed.mpp)
@@ -146,10 +147,9 @@ def _field_without_outliers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shifts on a grid, and how far from them each pair that was kept is left."""
     xy, shifts = pairs_um[:, 0], pairs_um[:, 1] - pairs_um[:, 0]
-    columns, rows = (size_um // spacing_um + 2).astype(int).tolist()
 
     def fit(chosen: np.ndarray, smoothing_um: float) -> tuple[np.ndarray, np.ndarray]:
-        field = field_through(xy[chosen] / spacing_um, shifts[chosen], (rows, columns), smoothing_um / spacing_um)
+        field = field_through(xy[chosen], shifts[chosen], size_um, spacing_um, smoothing_um / spacing_um)
         return field, np.linalg.norm(Transform(scaling(1), field, spacing=spacing_um).shift_at(xy) - shifts, axis=1)
 
     # Noisy centroids need more smoothing than clean ones: pairs that are held out tell how much.

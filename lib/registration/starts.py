@@ -3,14 +3,13 @@
 import cv2
 import numpy as np
 
-from ..affine import chain, linear_about, rotation, scale_of, scaling
+from ..affine import MIRROR, chain, linear_about, rotation, scale_of, scaling
 from .views import View, shrunk
 
 SEARCH_SIDE_PX = 80
 ANGLE_COUNT = 48
 BEST_ANGLES = 2  # kept for each scale, mirrored and not
 FEATURE_SIDE_PX = 550
-MIRROR = np.diag([-1.0, 1.0])
 
 
 def as_scanned(fixed: View, moving: View) -> list[np.ndarray]:

@@ -75,14 +75,11 @@ class Pair:
         is_whole = record.quality.status == "failed" or (self.folder / "transform.npz").is_file()
         return record if is_whole and record.inputs_digest == self._digest() else None
 
-    def record(self) -> Record:
-        if (record := self.current_record()) is None:
-            raise InputError(f"{self.moving.name} is not registered, or has changed since: run 02_register.py first")
-        return record
-
     def transform(self) -> Transform:
         """The way to carry anything between the two slides. It refuses a failed pair."""
-        if (quality := self.record().quality).status == "failed":
+        if (record := self.current_record()) is None:
+            raise InputError(f"{self.moving.name} is not registered, or has changed since: run 02_register.py first")
+        if (quality := record.quality).status == "failed":
             raise InputError(
                 f"{self.moving.name} could not be registered to {self.fixed.name} (quality {quality.score:.2f}): see "
                 f"{self.folder / 'checkerboard.jpg'}, and if they do belong together, give --guides"
