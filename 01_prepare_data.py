@@ -49,7 +49,7 @@ def main() -> None:
         run.save_study(study)
     if not entries:
         print("no slides named: generating phantoms")
-        entries = run.entries_with(write_phantoms(run.folder / "phantoms"))
+        entries = run.entries_with(write_phantoms(study.phantoms, run.folder / "phantoms"))
 
     # Whole cases go to a split, since sections of one case resemble each other.
     assign_splits(entries, study.splits)

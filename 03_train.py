@@ -20,12 +20,12 @@ from lib.crops import CropSampler, CropSource
 from lib.detection import Predict, detect_slide
 from lib.errors import InputError
 from lib.files import file_digest, fingerprint
-from lib.metrics import Comparison, Matches, average_precision, best_threshold, precision_recall_f1
+from lib.metrics import Comparison, Matches, average_precision, precision_recall_f1, trusted_threshold
 from lib.models.card import Card, SlideUsed, is_trained, load_model, save_model
 from lib.models.runtime import onnx_predict
 from lib.run import Run
 from lib.slides import Slide
-from lib.tissue import TISSUE_MPP
+from lib.tissue import TISSUE_MPP, tissue_mask
 
 SET_UP_AND_EXPORT_SECONDS = 45
 CALIBRATION_BATCHES = 12
@@ -42,7 +42,9 @@ def main() -> None:
         study = replace(study, training=replace(study.training, minutes=args.minutes))
 
     # The labelled slides, and whether a model has been made from them already.
-    entries = [entry for entry in run.entries() if entry.annotations and entry.split != "test"]
+    entries = [
+        entry for entry in run.entries() if entry.annotations and entry.split != "test" and not study.inherits(entry)
+    ]
     labels = {entry.name: Labels.of(run.annotations(entry), study.classes) for entry in entries}
     train_entries = [entry for entry in entries if entry.split == "train"]
     val_entries = [entry for entry in entries if entry.split == "val"]
@@ -82,8 +84,9 @@ def main() -> None:
         matches = []
         for entry in val_entries:
             with Slide(entry.slide, entry.mpp, study.mpp) as slide:
-                found = detect_slide(slide, slide.overview(TISSUE_MPP), predict, settings)
-            matches.append(Comparison.of(found, labels[entry.name], study.scoring.min_iou).matches())
+                overview = slide.overview(TISSUE_MPP)
+                found = detect_slide(slide, overview, tissue_mask(overview, TISSUE_MPP), predict, settings)
+            matches.append(Comparison.of(found, labels[entry.name], study.scoring).matches())
         return Matches.pool(matches)
 
     can_validate = any(len(labels[entry.name].boxes_l0) for entry in val_entries)
@@ -113,7 +116,7 @@ def main() -> None:
     threshold, scores = study.scoring.default_threshold, {}
     if can_validate:
         matches = validate(onnx_predict(model), study.tiling.second_looks)
-        threshold = round(best_threshold(matches)[0], 3)
+        threshold = round(trusted_threshold(matches, threshold), 3)
         rates = np.append(precision_recall_f1(matches.counts(threshold)), average_precision(matches))
         names = ("val_precision", "val_recall", "val_f1", "val_average_precision")
         scores = dict(zip(names, rates.round(4).tolist(), strict=True))

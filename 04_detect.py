@@ -62,6 +62,8 @@ def main() -> None:
         started = time.perf_counter()
         with Slide(entry.slide, entry.mpp, study.mpp) as slide:
             scale = settle_scale(entry, slide)
+            if study.inherits(entry):
+                return f"takes its results from {entry.reference} in step 6; {scale}"
             record = current_record(run, entry, study)
             is_done = record is not None and record.detector == detector
             if is_done and entry.slide not in with_new_labels:
@@ -73,7 +75,7 @@ def main() -> None:
             if is_done:
                 return "done already"
             # A sliding window over the tissue, merged across its seams.
-            candidates_l0 = detect_slide(slide, overview, predict, study)
+            candidates_l0 = detect_slide(slide, overview, tissue, predict, study)
         found = save_detections(run, entry, study, candidates_l0, detector, file_digest(entry.slide) in trained_on)
         counts = ", ".join(f"{sum(found.classes == index)} {name}" for index, name in enumerate(study.classes))
         return f"{counts} in {area_mm2(tissue, TISSUE_MPP):.1f} mm²; {scale}; {time.perf_counter() - started:.1f} s"

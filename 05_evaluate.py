@@ -2,8 +2,8 @@
 
     python 05_evaluate.py runs/mine
 
-A detection and a label match one to one, from the study's IoU on. Counts are summed over slides before precision,
-recall and F are taken, as in Kawazoe et al. Report the test split: train and val have shaped the model.
+A detection and a label match one to one: by IoU (Kawazoe et al.) or by point in box (Budelmann et al.). Counts are
+summed over slides before precision, recall and F are taken. Report the test split: the others have shaped the model.
 """
 
 from lib import cli
@@ -11,7 +11,7 @@ from lib.annotations.shapes import Labels
 from lib.errors import InputError
 from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
 from lib.files import write_table
-from lib.metrics import Comparison
+from lib.metrics import Comparison, lenient_counts
 from lib.registration.scoring import registration_table
 from lib.registration.store import Pair, pairs_of
 from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery
@@ -26,6 +26,7 @@ def main() -> None:
     run = Run(cli.parser_for(__doc__).parse_args().run)
     entries = run.entries()
     pairs, labelled = pairs_of(run, entries), [entry for entry in entries if entry.annotations]
+    labelled = [entry for entry in labelled if not run.study().inherits(entry)]
     if pairs:
         score_registrations(run, pairs)
     if labelled:
@@ -58,9 +59,11 @@ def score_detections(run: Run, entries: list[Entry]) -> None:
     for entry in entries:
         labels = Labels.of(run.annotations(entry), study.classes)
         record = load_record(run, entry, study)
-        reported = Comparison.of(record.found_l0(), labels, study.scoring.min_iou)
-        candidates = Comparison.of(record.candidates_l0(), labels, study.scoring.min_iou)
-        slides.append(ScoredSlide(entry, reported, candidates, record.seen_in_training))
+        reported = Comparison.of(record.found_l0(), labels, study.scoring)
+        candidates = Comparison.of(record.candidates_l0(), labels, study.scoring)
+        lenient_classes = range(len(study.classes)) if study.scoring.match == "point in box" else []
+        lenient = [lenient_counts(record.found_l0(), labels, study.scoring, index) for index in lenient_classes]
+        slides.append(ScoredSlide(entry, reported, candidates, record.seen_in_training, lenient))
         records.append(record)
     detector = only_detector(records)
 
@@ -71,7 +74,9 @@ def score_detections(run: Run, entries: list[Entry]) -> None:
     for name, table in (("metrics", metrics), ("metrics_by_stain", by_stain), ("pr_curve", curves)):
         write_table(run.folder / "evaluation" / f"{name}.csv", table)
 
-    for row in metrics[(metrics["slide"] == "all") & (metrics["class"] != "mean")].to_dict("records"):
+    for row in metrics[(metrics["slide"] == "all") & ((metrics["class"] != "mean") | (len(study.classes) > 1))].to_dict(
+        "records"
+    ):
         seen = row["slides_seen_in_training"] if row["split"] != "train" else 0
         print(
             f"{row['split']:>5} {row['class']}: F {row['f1']:.3f}, precision {row['precision']:.3f}, "

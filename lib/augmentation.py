@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import shapely
 
 from .stains import optical_density
 
@@ -31,6 +32,53 @@ def damage(rgb: np.ndarray, glass_rgb: np.ndarray, rng: np.random.Generator) -> 
         thickness = np.exp(0.3 * field)
     transmitted = np.minimum((rgb + np.float32(1)) / (glass_rgb + np.float32(1)), 1)
     return (glass_rgb * transmitted ** thickness[..., None]).astype(np.uint8)
+
+
+def with_blood(rgb: np.ndarray, glass_rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same H&E with red cells, loose or packed, in some of its lumina."""
+    side = len(rgb)
+    settled, cells = (
+        cv2.resize(rng.standard_normal((grain, grain), np.float32), (side, side)) for grain in (5, side // 2)
+    )
+    is_empty = np.clip((rgb[..., 1] / max(1, glass_rgb[1]) - 0.7) * 5, 0, 1)
+    filling = np.clip(2 * settled + cells + rng.uniform(-0.5, 2), 0, 1) * is_empty * (1 + 0.2 * cells)
+    density = rng.uniform((0.05, 0.7, 0.4), (0.25, 1.4, 0.8))
+    return (rgb * np.exp(-np.maximum(filling, 0)[..., None] * density)).astype(np.uint8)
+
+
+def with_steatosis(
+    rgb: np.ndarray, mpp: float, spared: shapely.Geometry, glass_rgb: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The same liver with fat vacuoles, sparse or packed: in patches, or around the `spared` vessels."""
+    side = len(rgb)
+    typical_px = rng.uniform(6, 19) / mpp  # radius
+    count = min(2500, int(np.exp(rng.uniform(np.log(0.03), np.log(1.0))) * (side / typical_px) ** 2))
+    xy = rng.uniform(0, side - 1, (count, 2))
+    radii = np.sort(np.minimum(typical_px * rng.lognormal(-0.2, 0.45, count), 36 / mpp))[::-1]
+    room = np.full(count, np.inf) if spared.is_empty else shapely.distance(spared.simplify(1), shapely.points(xy))
+    if not spared.is_empty and rng.random() < 0.5:
+        is_fatty = room < rng.uniform(50, 250) / mpp
+    else:
+        grain = 2 + int(side * mpp / 250)
+        patches = cv2.resize(
+            rng.standard_normal((grain, grain), np.float32), (side, side), interpolation=cv2.INTER_CUBIC
+        )
+        is_fatty = patches[*xy.astype(int).T] > rng.uniform(-1.2, 0.5)
+    is_fatty &= room > radii * 0.3
+
+    # Drawn finer than the crop, so that the membranes between packed vacuoles stay as thin as they are.
+    fine = 3
+    fat = np.zeros((side * fine, side * fine), np.uint8)
+    for (x, y), radius in zip((xy[is_fatty] * fine).tolist(), (radii[is_fatty] * fine).tolist(), strict=True):
+        reach = int(radius * 0.55)
+        if not fat[max(0, int(y) - reach) : int(y) + reach + 1, max(0, int(x) - reach) : int(x) + reach + 1].any():
+            outline = (x, y), (2 * radius, 2 * radius * rng.uniform(0.75, 1)), rng.uniform(0, 180)
+            cv2.ellipse(fat, outline, 255 if rng.random() < 0.8 else 190, -1)
+            cv2.ellipse(fat, outline, 40, 1 if mpp > 4 else int(rng.integers(1, 3)))
+    share = cv2.resize(fat, (side, side), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
+    # Fatty cells are paler between their large vacuoles too.
+    share = np.maximum(share, rng.uniform(0, 0.6) * cv2.GaussianBlur(share, (0, 0), 15 / mpp))[..., None]
+    return (rgb + (glass_rgb.astype(np.float32) - rgb) * share).astype(np.uint8)
 
 
 def rescan(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -45,6 +45,10 @@ class Boxes:
         """(N, 2): width, height."""
         return self.xyxy[:, 2:] - self.xyxy[:, :2]
 
+    @property
+    def is_point(self) -> np.ndarray:
+        return self.sizes.max(axis=1) == 0
+
     def at(self, xyxy: np.ndarray) -> "Boxes":
         """The same objects with other corners."""
         return replace(self, xyxy=xyxy)
@@ -52,8 +56,12 @@ class Boxes:
 
 def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
     """(len(a), len(b)) intersections over unions."""
-    top_left = np.maximum(a_xyxy[:, None, :2], b_xyxy[None, :, :2])
-    bottom_right = np.minimum(a_xyxy[:, None, 2:], b_xyxy[None, :, 2:])
-    shared = np.prod(np.clip(bottom_right - top_left, 0, None), axis=2)
-    a_areas, b_areas = (np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1) for xyxy in (a_xyxy, b_xyxy))
+    shared = shared_area(a_xyxy[:, None], b_xyxy[None])
+    a_areas, b_areas = shared_area(a_xyxy, a_xyxy), shared_area(b_xyxy, b_xyxy)
     return shared / np.maximum(a_areas[:, None] + b_areas - shared, 1e-9)
+
+
+def shared_area(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
+    """Of (..., 4) boxes, pair by pair."""
+    sides = np.minimum(a_xyxy[..., 2:], b_xyxy[..., 2:]) - np.maximum(a_xyxy[..., :2], b_xyxy[..., :2])
+    return np.prod(np.clip(sides, 0, None), axis=-1)

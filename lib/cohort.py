@@ -25,12 +25,21 @@ def merged(known: Sequence[Entry], newcomers: Sequence[Entry]) -> list[Entry]:
     _name_apart(entries)
     _resolve_references(entries)
     # A slide with no case is its own, or its reference's: neighbouring sections must share a split.
-    by_name = {entry.name: entry for entry in entries}
     for entry in entries:
-        first = by_name.get(entry.reference, entry)
+        first = first_of(entry, entries)
         entry.case = entry.case or first.case or first.name
     splits_by_case(entries)
     return entries
+
+
+def first_of(entry: Entry, entries: Sequence[Entry]) -> Entry:
+    """Where the references lead, from `entry` on."""
+    seen = [entry]
+    while seen[-1].reference:
+        seen += [other for other in entries if other.name == seen[-1].reference]
+        if seen[-1] in seen[:-1]:
+            raise InputError(f"the references of {entry.name} go round in a circle; one slide must have none")
+    return seen[-1]
 
 
 def plain_stem(path: Path) -> str:

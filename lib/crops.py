@@ -4,15 +4,16 @@ import tempfile
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
 import shapely
 
-from .affine import apply_affine, linear_about, rotation
+from .affine import MIRROR, apply_affine, linear_about, rotation, scale_of
 from .annotations.shapes import Labels, object_outline
-from .augmentation import damage, recolour, rescan
+from .augmentation import damage, recolour, rescan, with_blood, with_steatosis
 from .boxes import Boxes
 from .errors import InputError
 from .slides import Slide
@@ -25,6 +26,9 @@ MIN_VISIBLE_SHARE = 0.3  # less of an object than this is neither target nor bac
 CUT_SHARE = 0.15  # of crops that get a straight edge to glass, as biopsies and small images have
 DAMAGE_SHARE, SHOW_THROUGH_SHARE = 0.3, 0.4
 HARD_NEGATIVE_SCORES = (0.3, 0.9)  # what scores higher still is mostly an object that the labels missed
+FAR_SHARE = 0.25  # of crops seen from afar, if the study scans so too
+FAR_TARGET_PX = 30  # from afar, smaller objects are neither target nor background
+POINT_RADIUS_UM = 100  # a point has no box to learn: this far around it is neither target nor background
 OVERSAMPLING = 1.2  # turning and enlarging would blur pixels kept at the network's own scale
 
 
@@ -35,12 +39,14 @@ class Crop:
     is_ignored: np.ndarray  # one cell for each IGNORE_CELL_PX square
     source: "CropSource"
     to_l0: np.ndarray  # (2, 3) affine
+    zoom: float = 1.0
 
 
 class CropSource:
     """One labelled slide. Its pixels wait in a nameless file in `scratch_dir`, so that memory need not hold them."""
 
     def __init__(self, slide: Slide, labels: Labels, mpp: float, scratch_dir: Path) -> None:
+        labels = labels.without_points(POINT_RADIUS_UM / slide.mpp)
         self.labels, self.slide_mpp = labels, slide.mpp
         self.cache_mpp = max(slide.mpp, mpp / OVERSAMPLING)
         width, height = slide.size_at(self.cache_mpp)
@@ -54,22 +60,25 @@ class CropSource:
         self.glass_rgb = glass_colour(overview)
         spots_l0 = (np.argwhere(tissue_mask(overview, TISSUE_MPP)[::4, ::4])[:, ::-1] * 4 + 2) * TISSUE_MPP / slide.mpp
         self.tissue_spots_l0 = spots_l0[labels.covers(spots_l0)]
-        self.object_spots_l0 = labels.boxes_l0.centres[labels.covers(labels.boxes_l0.centres)]
+        self.objects_l0 = labels.where_labelled().boxes_l0
         self.outlines_l0 = np.array([object_outline(shape).convex_hull for shape in labels.outlines_l0], object)
         self.tree = shapely.STRtree(self.outlines_l0)
 
     def warp(self, to_l0: np.ndarray, side_px: int) -> np.ndarray:
         to_cache = to_l0 * self.slide_mpp / self.cache_mpp
-        # OpenCV puts whole numbers at pixel centres, and takes no source wider than 32,767 px.
-        to_cache[:, 2] += to_cache[:, :2].sum(axis=1) / 2 - 0.5
+        # OpenCV takes no source wider than 32,767 px.
         corners = apply_affine(to_cache, _square(side_px))
         limit = np.subtract(self.rgb.shape[1::-1], 1)
         x0, y0 = np.clip(corners.min(axis=0) - 2, 0, limit).astype(int)
         x1, y1 = np.clip(corners.max(axis=0) + 2, 0, limit).astype(int) + 1
         to_cache[:, 2] -= (x0, y0)
+        region: np.ndarray = self.rgb[y0:y1, x0:x1]
+        if 1 < (bin_px := int(scale_of(to_cache) / OVERSAMPLING)) <= min(region.shape[:2]):
+            region = cv2.resize(region, None, fx=1 / bin_px, fy=1 / bin_px, interpolation=cv2.INTER_AREA)
+            to_cache /= bin_px
+        to_cache[:, 2] += to_cache[:, :2].sum(axis=1) / 2 - 0.5  # it puts whole numbers at pixel centres
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        glass = self.glass_rgb.tolist()
-        return cv2.warpAffine(self.rgb[y0:y1, x0:x1], to_cache, (side_px, side_px), flags=flags, borderValue=glass)
+        return cv2.warpAffine(region, to_cache, (side_px, side_px), flags=flags, borderValue=self.glass_rgb.tolist())
 
 
 class CropSampler:
@@ -79,55 +88,99 @@ class CropSampler:
         self._sources, self._study = sources, study
         self.reseed(step=0)
         self.side_px = round_up_to_stride(study.px(study.training.crop_um))
-        self._hard_negatives: deque[tuple[CropSource, np.ndarray]] = deque(maxlen=2000)
-        if not any(len(source.object_spots_l0) for source in sources):
-            raise InputError(f"the train slides have no label of {' or '.join(study.classes)} to learn from")
+        self._hard_negatives: deque[tuple[CropSource, np.ndarray, float]] = deque(maxlen=2000)
+        if not any(len(source.objects_l0) for source in sources):
+            raise InputError(f"the train slides have no box or outline of {' or '.join(study.classes)} to learn from")
 
     def reseed(self, step: int) -> None:
         """A training that resumes at `step` must not draw the first crops again."""
         self._rng = np.random.default_rng([self._study.training.seed, step])
 
     def batch(self) -> list[Crop]:
-        return [self._crop(*self._spot()) for _ in range(self._study.training.batch_size)]
+        draw = self._grid_tile if self._study.training.sampling == "grid" else self._random_crop
+        return [draw() for _ in range(self._study.training.batch_size)]
 
     def note_mistakes(self, crops: Sequence[Crop], scores: np.ndarray, xy_px: np.ndarray) -> None:
         """Remember where each crop's background scored highest, if it was taken for an object."""
         for crop, score, xy in zip(crops, scores, xy_px, strict=True):
             if HARD_NEGATIVE_SCORES[0] < score < HARD_NEGATIVE_SCORES[1]:
-                self._hard_negatives.append((crop.source, apply_affine(crop.to_l0, xy)))
+                self._hard_negatives.append((crop.source, apply_affine(crop.to_l0, xy), crop.zoom))
 
-    def _spot(self) -> tuple[CropSource, np.ndarray]:
-        rng, training = self._rng, self._study.training
+    def _spot(self) -> tuple[CropSource, np.ndarray, float]:
+        """Where the next crop lies, and from how far it is seen."""
+        rng, training, far_zooms = self._rng, self._study.training, self._study.tiling.far_zooms
         kind = rng.random()
         if kind > 1 - training.hard_negative_share and len(self._hard_negatives) > 50:
             return self._hard_negatives[rng.integers(len(self._hard_negatives))]
-        spots = [source.tissue_spots_l0 for source in self._sources]
-        if kind < training.object_share or not any(map(len, spots)):
-            spots = [source.object_spots_l0 for source in self._sources]
+        zoom = max(far_zooms) ** rng.uniform(0.2, 1) if far_zooms and rng.random() < FAR_SHARE else 1.0
+        min_um = FAR_TARGET_PX * self._study.mpp * zoom if zoom > 1 else 0
+        on_objects = [
+            source.objects_l0.centres[source.objects_l0.sizes.max(axis=1) * source.slide_mpp >= min_um]
+            for source in self._sources
+        ]
+        anywhere = [source.tissue_spots_l0 for source in self._sources]
+        return *self._one_of(on_objects, anywhere, is_on_object=kind < training.object_share), zoom
+
+    def _one_of(
+        self, on_objects: list[np.ndarray], elsewhere: list[np.ndarray], is_on_object: bool
+    ) -> tuple[CropSource, np.ndarray]:
+        """A slide and one of its spots, of the kind wished for if there is any."""
+        spots = (
+            on_objects if (is_on_object and any(map(len, on_objects))) or not any(map(len, elsewhere)) else elsewhere
+        )
         # The root keeps one large section from drowning the look of the small ones.
         weights = np.sqrt([len(each) for each in spots])
-        index = rng.choice(len(spots), p=weights / weights.sum())
-        return self._sources[index], spots[index][rng.integers(len(spots[index]))]
+        index = self._rng.choice(len(spots), p=weights / weights.sum())
+        return self._sources[index], spots[index][self._rng.integers(len(spots[index]))]
 
-    def _view_of(self, source: CropSource, spot_l0: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _grid_centres_l0(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """For each slide, tiles that overlap by half: those with a box centre in their interior, and the others."""
+        with_box, without_box = [], []
+        for source in self._sources:
+            pitch_l0 = self.side_px / 2 * self._study.mpp / source.slide_mpp
+            on_objects, on_tissue = (
+                {*map(tuple, np.round(xy / pitch_l0))} for xy in (source.objects_l0.centres, source.tissue_spots_l0)
+            )
+            with_box.append(np.array(sorted(on_objects)) * pitch_l0)
+            without_box.append(np.array(sorted(on_tissue - on_objects)) * pitch_l0)
+        return with_box, without_box
+
+    def _grid_tile(self) -> Crop:
+        """Budelmann et al.'s tiles: as scanned, or mirrored."""
+        is_on_object = self._rng.random() < self._study.training.object_share
+        source, centre_l0 = self._one_of(*self._grid_centres_l0, is_on_object)
+        linear = (MIRROR if self._rng.random() < 0.5 else np.eye(2)) * self._study.mpp / source.slide_mpp
+        to_l0, side = linear_about(linear, np.full(2, self.side_px / 2), centre_l0), self.side_px
+        return Crop(
+            source.warp(to_l0, side), *self._targets(source, to_l0, shapely.box(0, 0, side, side)), source, to_l0
+        )
+
+    def _view_of(self, source: CropSource, spot_l0: np.ndarray, zoom: float) -> np.ndarray:
         """A random turn, mirror, zoom and stretch that has the spot in sight, as a (2, 3) affine to level 0."""
         rng, side = self._rng, self.side_px
         study = self._study
-        mpp = study.mpp * study.tiling.coarsening ** rng.random() * study.training.max_zoom ** rng.uniform(-1, 1)
+        mpp = zoom * study.mpp * study.tiling.coarsening ** rng.random() * study.training.max_zoom ** rng.uniform(-1, 1)
         stretch = np.diag([np.exp(rng.uniform(-0.15, 0.15)), rng.choice([-1, 1])])
         linear = (
             rotation(rng.uniform(0, 2 * np.pi)) @ stretch @ rotation(rng.uniform(0, 2 * np.pi)) * mpp / source.slide_mpp
         )
         return linear_about(linear, side * rng.uniform(0.1, 0.9, 2), spot_l0)
 
-    def _crop(self, source: CropSource, spot_l0: np.ndarray) -> Crop:
-        rng, side = self._rng, self.side_px
-        to_l0 = self._view_of(source, spot_l0)
+    def _random_crop(self) -> Crop:
+        rng, side, training = self._rng, self.side_px, self._study.training
+        source, spot_l0, zoom = self._spot()
+        to_l0 = self._view_of(source, spot_l0, zoom)
         rgb = source.warp(to_l0, side)
+        if training.blood_share and rng.random() < training.blood_share:
+            rgb = with_blood(rgb, source.glass_rgb, rng)
+        if training.steatosis_share and rng.random() < training.steatosis_share:
+            objects = shapely.union_all(self._outlines_in(source, to_l0)[1])
+            rgb = with_steatosis(rgb, scale_of(to_l0) * source.slide_mpp, objects, source.glass_rgb, rng)
         if rng.random() < DAMAGE_SHARE:
             rgb = damage(rgb, source.glass_rgb, rng)
         if rng.random() < SHOW_THROUGH_SHARE:
-            rgb = self._over_other_tissue(rgb)
+            rgb = self._over_other_tissue(rgb, zoom)
         visible = shapely.box(0, 0, side, side)
         glass = None
         if rng.random() < CUT_SHARE:
@@ -136,36 +189,43 @@ class CropSampler:
             )
             cv2.fillConvexPoly(rgb, glass.round().astype(np.int32), source.glass_rgb.tolist(), cv2.LINE_AA)
             visible -= shapely.Polygon(glass)
-        rgb = recolour(rgb, source.glass_rgb, rng, self._study.training.restain_share)
+        rgb = recolour(rgb, source.glass_rgb, rng, training.restain_share)
         if glass is not None and (fill := rng.choice([-1, -1, 255, 255, 0])) >= 0:  # what scanners pad with
             cv2.fillConvexPoly(rgb, glass.round().astype(np.int32), (int(fill),) * 3, cv2.LINE_AA)
-        return Crop(rescan(rgb, rng), *self._targets(source, to_l0, visible), source, to_l0)
+        return Crop(rescan(rgb, rng), *self._targets(source, to_l0, visible, zoom), source, to_l0, zoom)
 
-    def _over_other_tissue(self, rgb: np.ndarray) -> np.ndarray:
+    def _over_other_tissue(self, rgb: np.ndarray, zoom: float) -> np.ndarray:
         """Let background from elsewhere show through: a few slides have too few kinds of it."""
         source = self._sources[self._rng.choice(len(self._sources))]
         if not len(source.tissue_spots_l0):
             return rgb
-        to_l0 = self._view_of(source, self._rng.choice(source.tissue_spots_l0))
+        to_l0 = self._view_of(source, self._rng.choice(source.tissue_spots_l0), zoom)
         share = self._rng.uniform(0.1, 0.35)
-        if len(source.tree.query(shapely.Polygon(apply_affine(to_l0, _square(self.side_px))))):
+        if len(self._outlines_in(source, to_l0)[0]):
             return rgb
         return cv2.addWeighted(rgb, 1 - share, source.warp(to_l0, self.side_px), share, 0)
 
-    def _targets(self, source: CropSource, to_l0: np.ndarray, visible: shapely.Geometry) -> tuple[Boxes, np.ndarray]:
+    def _outlines_in(self, source: CropSource, to_l0: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the objects near a view, and their outlines in its pixels."""
+        near = source.tree.query(shapely.Polygon(apply_affine(to_l0, _square(self.side_px))))
+        from_l0 = cv2.invertAffineTransform(to_l0)
+        return near, shapely.transform(source.outlines_l0[near], lambda xy: apply_affine(from_l0, xy))
+
+    def _targets(
+        self, source: CropSource, to_l0: np.ndarray, visible: shapely.Geometry, zoom: float = 1.0
+    ) -> tuple[Boxes, np.ndarray]:
         cell_count = self.side_px // IGNORE_CELL_PX
         is_ignored = np.zeros((cell_count, cell_count), bool)
         if not source.labels.unlabelled_l0.is_empty:
             cells_xy = (np.indices(is_ignored.shape)[::-1].reshape(2, -1).T + 0.5) * IGNORE_CELL_PX
             is_ignored[:] = ~source.labels.covers(apply_affine(to_l0, cells_xy)).reshape(is_ignored.shape)
 
-        near = source.tree.query(shapely.Polygon(apply_affine(to_l0, _square(self.side_px))))
-        from_l0 = cv2.invertAffineTransform(to_l0)
-        outlines = shapely.transform(source.outlines_l0[near], lambda xy: apply_affine(from_l0, xy))
+        near, outlines = self._outlines_in(source, to_l0)
         seen = shapely.intersection(outlines, visible)
         boxes = Boxes.of(shapely.bounds(seen), source.labels.boxes_l0.classes[near])
         is_target = shapely.area(seen) >= MIN_VISIBLE_SHARE * shapely.area(outlines)
         is_target &= source.labels.covers(source.labels.boxes_l0.centres[near]) & (boxes.sizes.min(axis=1) >= 6)
+        is_target &= (boxes.sizes.max(axis=1) >= FAR_TARGET_PX) | (zoom == 1)
         for x0, y0, x1, y1 in (boxes.xyxy[~is_target & ~shapely.is_empty(seen)] / IGNORE_CELL_PX).astype(int):
             is_ignored[y0 : y1 + 1, x0 : x1 + 1] = True
         return boxes[is_target], is_ignored

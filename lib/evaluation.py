@@ -19,6 +19,7 @@ class ScoredSlide:
     reported: Comparison  # of the detections that the user gets
     candidates: Comparison  # of all boxes, whatever their score
     seen_in_training: bool
+    lenient_counts: Sequence[tuple[int, int, int]] = ()  # by class, where the match is by point in box
 
 
 def metrics_table(slides: Sequence[ScoredSlide], classes: Sequence[str]) -> pd.DataFrame:
@@ -29,8 +30,8 @@ def metrics_table(slides: Sequence[ScoredSlide], classes: Sequence[str]) -> pd.D
             about = {"split": split, "slide": slide.entry.name}
             rows += [about | row for row in _class_rows([slide], classes)]
         pooled = pd.DataFrame(_class_rows(members, classes))
-        mean = pooled.iloc[0].to_dict() | {"class": "mean"} | pooled[COUNTS].sum().to_dict()
-        mean |= pooled[[*RATES, "average_precision"]].mean().to_dict()
+        mean = pooled.iloc[0].to_dict() | {"class": "mean"} | pooled.filter(regex="(tp|fp|fn)$").sum().to_dict()
+        mean |= pooled.filter(regex="(precision|recall|f1)$").mean().to_dict()
         mean |= dict.fromkeys(INTERVALS if len(classes) > 1 else [], np.nan)
         rows += [{"split": split, "slide": "all"} | row for row in (*pooled.to_dict("records"), mean)]
     return pd.DataFrame(rows).round(4)
@@ -71,6 +72,11 @@ def _class_rows(slides: Sequence[ScoredSlide], classes: Sequence[str]) -> Iterat
     for index, name in enumerate(classes):
         counts = pd.DataFrame([slide.reported.matches(index).counts() for slide in slides], columns=COUNTS)
         intervals = bootstrap_intervals(counts.groupby(np.array(cases)).sum().to_numpy())
+        lenient = {}
+        if slides[0].lenient_counts:
+            total = np.sum([slide.lenient_counts[index] for slide in slides], axis=0)
+            values = (*total, precision_recall_f1(total)[2])
+            lenient = {f"lenient_{column}": value for column, value in zip([*COUNTS, "f1"], values, strict=True)}
         yield {
             "class": name,
             **counts.sum().to_dict(),
@@ -79,4 +85,5 @@ def _class_rows(slides: Sequence[ScoredSlide], classes: Sequence[str]) -> Iterat
             "average_precision": average_precision(Matches.pool(each.candidates.matches(index) for each in slides)),
             "cases": len(set(cases)),
             "slides_seen_in_training": sum(slide.seen_in_training for slide in slides),
+            **lenient,
         }

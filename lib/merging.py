@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from .boxes import Boxes, iou
+from .boxes import Boxes, iou, shared_area
 from .tiling import Window
 
 SAME_OBJECT_IOU = 0.4
 CORE_SLACK_PX = 12  # two windows may each put a centre just beyond their own side of a seam
 EDGE_PX = 3
+PART_SHARE = 0.6  # of a box's area: this much inside another box, it is a part of that object
+SURE_SCORE = 0.5
+SEEN_WHOLE_IOU, OVERRULING_IOU = 0.7, 0.25  # of a near box with a far one: of its class, and of another
 
 
 def merge_windows(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxes:
@@ -19,10 +22,7 @@ def merge_windows(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxes:
     Only boxes of one class from different windows merge. A whole box beats one that a window's edge has cut,
     whatever their scores; an object that every window cuts becomes the union of its fragments.
     """
-    boxes = Boxes.join(found)
-    source = np.repeat(np.arange(len(found)), [len(part) for part in found])
-    window_xyxy = np.reshape([window.xyxy for window in windows], (-1, 4))[source]
-    core_xyxy = np.reshape([window.core_xyxy for window in windows], (-1, 4))[source]
+    boxes, source, window_xyxy, core_xyxy = _with_windows(windows, found)
     is_cut = ~_is_within(boxes.xyxy, window_xyxy, -EDGE_PX)
     in_core = _is_within(np.tile(boxes.centres, 2), core_xyxy, CORE_SLACK_PX)
 
@@ -51,9 +51,48 @@ def merge_windows(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxes:
     return boxes.at(xyxy)[kept]
 
 
+def merge_by_interior(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxes:
+    """Budelmann et al.'s rule: of an object's boxes, the one with most area in its own window's core.
+
+    With windows that overlap by half, the core is their tile's interior.
+    """
+    boxes, source, _, core_xyxy = _with_windows(windows, found)
+    area_in_core, neighbours = shared_area(boxes.xyxy, core_xyxy), _neighbours(boxes)
+    is_kept = np.zeros(len(boxes), bool)
+    for index in np.lexsort((*boxes.xyxy.T, -area_in_core)).tolist():
+        rivals = [other for other in neighbours[index] if is_kept[other] and source[other] != source[index]]
+        is_kept[index] = area_in_core[index] > 0 and not np.any(_nesting(boxes, index, rivals) >= PART_SHARE)
+    return boxes[is_kept]
+
+
+def merge_scales(near: Boxes, far: Boxes) -> Boxes:
+    """Add what a scan from further away has found. It sees large objects whole, but knows less of what they are."""
+    sure = near[near.scores >= SURE_SCORE]
+    enough = np.where(far.classes[:, None] == sure.classes, SEEN_WHOLE_IOU, OVERRULING_IOU)
+    is_seen_whole = np.any(iou(far.xyxy, sure.xyxy) >= enough, axis=1)
+    return _without_parts(Boxes.join([near, Boxes(far.xyxy, far.classes, far.scores**2)[~is_seen_whole]]))
+
+
+def _without_parts(boxes: Boxes) -> Boxes:
+    """Sure boxes go first, and of those the largest; then the others by score. Each drops the boxes that lie mostly
+    inside it or around it, and takes the best score of those of its class."""
+    neighbours, scores = _neighbours(boxes, within_class=False), boxes.scores.copy()
+    rank = np.where(scores >= SURE_SCORE, 1 + boxes.sizes.prod(axis=1), scores)
+    is_kept = np.zeros(len(boxes), bool)
+    for index in np.lexsort((*boxes.xyxy.T, -rank)).tolist():
+        rivals = np.array([other for other in neighbours[index] if is_kept[other]], int)
+        wholes = rivals[_nesting(boxes, index, rivals) >= PART_SHARE]
+        alike = wholes[boxes.classes[wholes] == boxes.classes[index]]
+        # The corners of a slanted object's box can hold an object of another class.
+        offsets = (boxes.centres[index] - boxes.centres[wholes]) / (boxes.sizes[wholes] / 2)
+        is_kept[index] = not len(alike) and not np.any(np.hypot(*offsets.T) < 0.8)
+        scores[alike] = np.maximum(scores[alike], scores[index])
+    return Boxes(boxes.xyxy, boxes.classes, scores)[is_kept]
+
+
 def without_repeats(boxes: Boxes) -> Boxes:
-    """Of boxes that have come to lie on one object, the one with the best score."""
-    neighbours = _neighbours(boxes)
+    """Of boxes that have come to lie on one object, whatever their classes, the one with the best score."""
+    neighbours = _neighbours(boxes, within_class=False)
     is_kept = np.zeros(len(boxes), bool)
     for index in np.lexsort((*boxes.xyxy.T, -boxes.scores)).tolist():
         rivals = [other for other in neighbours[index] if is_kept[other]]
@@ -61,12 +100,27 @@ def without_repeats(boxes: Boxes) -> Boxes:
     return boxes[is_kept]
 
 
-def _neighbours(boxes: Boxes) -> list[list[int]]:
-    """For each box, the boxes of its class that touch it."""
+def _with_windows(
+    windows: Sequence[Window], found: Sequence[Boxes]
+) -> tuple[Boxes, np.ndarray, np.ndarray, np.ndarray]:
+    """All boxes; and for each, its window's index, corners and core."""
+    source = np.repeat(np.arange(len(found)), [len(part) for part in found])
+    corners = np.reshape(windows, (-1, 2, 4))[source]
+    return Boxes.join(found), source, corners[:, 0], corners[:, 1]
+
+
+def _nesting(boxes: Boxes, index: int, others: list[int] | np.ndarray) -> np.ndarray:
+    """The overlap of one box with each of the others, as a share of the smaller."""
+    smaller = np.minimum(boxes[[index]].sizes.prod(), boxes[others].sizes.prod(axis=1))
+    return shared_area(boxes.xyxy[index], boxes.xyxy[others]) / np.maximum(smaller, 1e-9)
+
+
+def _neighbours(boxes: Boxes, within_class: bool = True) -> list[list[int]]:
+    """For each box, the boxes that touch it."""
     shapes = shapely.box(*boxes.xyxy.T)
     neighbours: list[list[int]] = [[] for _ in shapes]
     for first, second in shapely.STRtree(shapes).query(shapes).T.tolist():
-        if first != second and boxes.classes[first] == boxes.classes[second]:
+        if first != second and (boxes.classes[first] == boxes.classes[second] or not within_class):
             neighbours[first].append(second)
     return neighbours
 

@@ -8,6 +8,9 @@ import shapely
 
 from .annotations.shapes import Labels
 from .boxes import Boxes, iou
+from .study import Scoring
+
+LABELS_TO_TRUST = 80
 
 
 @dataclass(frozen=True)
@@ -39,19 +42,46 @@ class Matches:
         return -thresholds, tp, fp
 
 
-def match_boxes(found: Boxes, truth: Boxes, min_iou: float) -> np.ndarray:
-    """For each found box the index of its true box, or -1. One to one, within a class, best score first."""
-    partners = np.full(len(found), -1)
-    is_free = np.ones(len(truth), bool)
+def possible_matches(found: Boxes, truth: Boxes, scoring: Scoring) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of found and true boxes of one class that may match: best score first, then best fit first.
+
+    By point in box, the found box's centre must lie in the true one. A label that is a point must lie in the
+    found box, under either rule.
+    """
     tree = shapely.STRtree(shapely.box(*truth.xyxy.T))
-    for index in np.lexsort((*found.xyxy.T, -found.scores)):
-        near = tree.query(shapely.box(*found.xyxy[index]))
-        near = near[is_free[near] & (truth.classes[near] == found.classes[index])]
-        overlaps = iou(found.xyxy[[index]], truth.xyxy[near])[0]
-        if len(near) and overlaps.max() >= min_iou:
-            partners[index] = near[overlaps.argmax()]
-            is_free[partners[index]] = False
+    firsts, seconds = tree.query(shapely.box(*found.xyxy.T)).reshape(2, -1)
+    first, second = found[firsts], truth[seconds]
+    offsets = np.abs(first.centres - second.centres)
+    if scoring.match == "iou":
+        overlaps = np.array([iou(a[None], b[None])[0, 0] for a, b in zip(first.xyxy, second.xyxy, strict=True)])
+        fits, misfit = overlaps >= scoring.min_iou, -overlaps
+    else:
+        fits, misfit = np.all(offsets <= second.sizes / 2, axis=1), np.hypot(*offsets.T)
+    fits = (fits | second.is_point) & (first.classes == second.classes)
+    order = np.lexsort((misfit, *first.xyxy.T, -first.scores))
+    return firsts[order][fits[order]], seconds[order][fits[order]]
+
+
+def match_boxes(found: Boxes, truth: Boxes, scoring: Scoring) -> np.ndarray:
+    """For each found box the index of its true box, or -1. One to one."""
+    partners, is_free = np.full(len(found), -1), np.ones(len(truth), bool)
+    for first, second in zip(*possible_matches(found, truth, scoring), strict=True):
+        if partners[first] < 0 and is_free[second]:
+            partners[first], is_free[second] = second, False
     return partners
+
+
+def lenient_counts(found_l0: Boxes, labels: Labels, scoring: Scoring, class_index: int) -> tuple[int, int, int]:
+    """tp, fp and fn as Budelmann et al. count them: a box with any number of points in it is one hit."""
+    found, truth = (boxes[boxes.classes == class_index] for boxes in (found_l0, labels.boxes_l0))
+    firsts, seconds = possible_matches(found, truth, scoring)
+    counts = labels.covers(truth.centres)
+    on_point, on_box = (counts[seconds] & (truth.is_point[seconds] == kind) for kind in (True, False))
+    return (
+        len(set(firsts[on_point])) + len(set(seconds[on_box])),
+        int(np.delete(labels.covers(found.centres), firsts).sum()),
+        int(np.delete(counts, seconds).sum()),
+    )
 
 
 @dataclass(frozen=True)
@@ -63,10 +93,10 @@ class Comparison:
     misses: Boxes
 
     @staticmethod
-    def of(found_l0: Boxes, labels: Labels, min_iou: float) -> "Comparison":
+    def of(found_l0: Boxes, labels: Labels, scoring: Scoring) -> "Comparison":
         """A label counts if its centre is in the labelled area; a detection goes with its label, if it has one."""
         truth = labels.boxes_l0
-        partners = match_boxes(found_l0, truth, min_iou)
+        partners = match_boxes(found_l0, truth, scoring)
         counts = labels.covers(truth.centres)
         return Comparison(
             hits=found_l0[np.isin(partners, np.flatnonzero(counts))],
@@ -119,6 +149,12 @@ def best_threshold(matches: Matches) -> tuple[float, float]:
     next_lower = np.append(thresholds[1:], 0.0)
     widths, middles = (thresholds - next_lower)[is_good], ((thresholds + next_lower) / 2)[is_good]
     return float(np.average(middles, weights=widths)), float(f1.max())
+
+
+def trusted_threshold(matches: Matches, default: float) -> float:
+    """The best threshold, drawn towards the default if it rests on few labels."""
+    trust = min(1.0, matches.label_count / LABELS_TO_TRUST)
+    return trust * best_threshold(matches)[0] + (1 - trust) * default
 
 
 def bootstrap_intervals(counts_by_case: np.ndarray, draws: int = 2000) -> np.ndarray:

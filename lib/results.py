@@ -95,9 +95,8 @@ def load_record(run: Run, entry: Entry, study: Study) -> Record:
 
 def corrected_detections(run: Run, entry: Entry, study: Study) -> list[Annotation]:
     """The slide's GeoJSON as it stands: the user may have deleted boxes in QuPath, and drawn others."""
-    assert entry.mpp is not None
-    path = run.path("detections", entry, ".geojson")
-    return fit_to_study(read_geojson(path), study, entry.mpp, path)
+    record, path = load_record(run, entry, study), run.path("detections", entry, ".geojson")
+    return fit_to_study(read_geojson(path), study, record.mpp, path)
 
 
 def only_detector(records: list[Record]) -> Detector:

@@ -116,4 +116,5 @@ def annotations_digest(entry: Entry, study: Study) -> str:
     for path in (entry.slide, entry.annotations):
         if not path.is_file():
             raise InputError(f"{path}: no such file; if it has moved, correct the run's slides.csv")
-    return f"sha-{fingerprint(entry.annotations.read_bytes(), file_digest(entry.slide), study.classes)}"
+    names = [study.classes, *study.aliases.items()]
+    return f"sha-{fingerprint(entry.annotations.read_bytes(), file_digest(entry.slide), *names)}"

@@ -16,7 +16,7 @@ SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "te
 
 @dataclass
 class Entry:
-    """One row. Users fill in the fields up to `stain_vectors`; a run's own sheet has the rest too."""
+    """One row. Users fill in the fields up to `signal`; a run's own sheet has the rest too."""
 
     slide: Path
     annotations: Path | None = None
@@ -26,6 +26,7 @@ class Entry:
     mpp: float | None = None
     reference: str = ""
     stain_vectors: str = ""
+    signal: str = ""
     name: str = ""
     mpp_source: str = ""
     annotations_digest: str = ""

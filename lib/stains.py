@@ -38,6 +38,10 @@ def separate(density: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return density @ np.linalg.pinv(vectors).astype(np.float32)
 
 
+def fixed_stains(counterstain: str) -> Stains:
+    return Stains(("H", counterstain), _fixed("H", counterstain), "fixed")
+
+
 def given_stains(text: str) -> Stains | None:
     """From six numbers: haematoxylin's red, green and blue density, then the other stain's, as QuPath shows them."""
     if not text:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from .errors import InputError
+from .sheet import Entry
 
 DATA_DIR = Path(__file__).parent.parent / "data"
 DEFAULT_RECIPE = "fast"
@@ -19,10 +20,14 @@ Name = Annotated[str, Meta(pattern=r"\S")]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A table of a study file. data/glomeruli.toml explains every key."""
+    """A study file, or a part of one. The files in data/ explain every key."""
 
 
-class Splits(Settings, frozen=True):
+class Table(Settings, frozen=True, omit_defaults=True):
+    """Keys at their default are not stored, so that a new key leaves the digests of stored runs as they are."""
+
+
+class Splits(Table, frozen=True):
     val: Share
     test: Share
     seed: Annotated[int, Meta(ge=0)]
@@ -32,26 +37,29 @@ class Splits(Settings, frozen=True):
             raise ValueError("val and test leave no cases to train on")
 
 
-class Tiling(Settings, frozen=True):
+class Tiling(Table, frozen=True):
     window_um: Positive
     overlap_um: Positive
     coarsening: Annotated[float, Meta(ge=1, le=4)]
     second_looks: Annotated[int, Meta(ge=0, le=8)]
+    far_zooms: tuple[Annotated[float, Meta(ge=1.5, le=20)], ...] = ()
+    merging: Literal["whole", "interior"] = "whole"
 
     def __post_init__(self) -> None:
         if self.overlap_um > self.window_um / 2:
             raise ValueError("overlap_um may be at most half of window_um")
 
 
-class Network(Settings, frozen=True):
+class Network(Table, frozen=True):
     backbone: Literal["resnet18", "resnet34"]
     weights: str
     channels: Count
     anchor_um: Positive
     int8: bool
+    cascade_ious: Annotated[tuple[Annotated[float, Meta(ge=0.5, lt=1)], ...], Meta(max_length=2)] = ()
 
 
-class Training(Settings, frozen=True):
+class Training(Table, frozen=True):
     minutes: Positive
     max_steps: Count
     crop_um: Positive
@@ -63,11 +71,22 @@ class Training(Settings, frozen=True):
     max_zoom: Annotated[float, Meta(ge=1, le=4)]
     restain_share: Share
     seed: Annotated[int, Meta(ge=0)]
+    steatosis_share: Share = 0.0
+    blood_share: Share = 0.0
+    sampling: Literal["random", "grid"] = "random"
 
 
-class Scoring(Settings, frozen=True):
-    min_iou: Annotated[float, Meta(gt=0, le=1)]
+class Scoring(Table, frozen=True):
     default_threshold: Share
+    match: Literal["iou", "point in box"] = "iou"
+    min_iou: Annotated[float, Meta(gt=0, le=1)] = 0.5
+
+
+class Zonation(Table, frozen=True):
+    zones: Annotated[int, Meta(ge=1, le=255)]
+    origin: Literal["outline", "centre"]
+    tissue: Literal["glass", "otsu"]
+    signal_mpp: Positive
 
 
 class Study(Settings, frozen=True):
@@ -80,9 +99,21 @@ class Study(Settings, frozen=True):
     network: Network
     training: Training
     scoring: Scoring
-    phantoms: Literal["kidney", ""] = ""
+    zonation: Zonation | msgspec.UnsetType = msgspec.UNSET
+    aliases: dict[Name, list[Name]] = {}
+    phantoms: Literal["kidney", "liver", ""] = ""
     recipe: str = DEFAULT_RECIPE
     format: Literal[1] = 1  # of the run folder that holds this study
+
+    def __post_init__(self) -> None:
+        if unknown := self.aliases.keys() - {*self.classes, *self.compartments}:
+            raise ValueError(f"aliases has '{min(unknown)}', which is none of the study's classes")
+        if self.zonation and not {"PF", "CV"} <= set(self.classes):
+            raise ValueError("zonation needs the classes PF and CV")
+
+    def inherits(self, entry: Entry) -> bool:
+        """Whether a slide gets its results from its reference, and the model never sees it."""
+        return bool(self.zonation and entry.reference)
 
     def px(self, length_um: float) -> int:
         """A length in the network's pixels."""

@@ -8,6 +8,7 @@ MIN_DARKENING = 0.07  # tissue absorbs at least this share of the light that gla
 BLANK_CHROMA = 20
 MIN_PIECE_UM2 = 10_000
 MAX_LUMEN_UM2 = 50_000
+OTSU_MIN_PIECE_UM2, OTSU_MAX_HOLE_UM2 = 785_000, 7_850  # circles of 1 mm and 0.1 mm
 
 
 def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
@@ -22,6 +23,14 @@ def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
     mask = cv2.medianBlur((~blank & ~is_clear).astype(np.uint8), 5) > 0
     mask = ~without_small_pieces(~mask, MAX_LUMEN_UM2 / mpp**2)
     return without_small_pieces(mask, MIN_PIECE_UM2 / mpp**2)
+
+
+def otsu_tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
+    """Budelmann et al.'s mask: the darker of Otsu's two classes of grey, in large pieces, smoothed."""
+    _, dark = cv2.threshold(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
+    mask = ~without_small_pieces(dark == 0, OTSU_MAX_HOLE_UM2 / mpp**2)
+    mask = cv2.medianBlur(without_small_pieces(mask, OTSU_MIN_PIECE_UM2 / mpp**2).astype(np.uint8), 5)
+    return cv2.morphologyEx(mask, cv2.MORPH_OPEN, disc(2)) > 0
 
 
 def glass_colour(rgb: np.ndarray, blank: np.ndarray | None = None) -> np.ndarray:
@@ -55,6 +64,11 @@ def without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:
     is_kept = stats[:, cv2.CC_STAT_AREA] >= min(min_area_px, mask.size / 4)
     is_kept[0] = False
     return is_kept[np.asarray(pieces, np.int32)]
+
+
+def disc(radius_px: float) -> np.ndarray:
+    """A round kernel, for OpenCV's morphology."""
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius_px) + 1,) * 2)
 
 
 def _chroma(rgb: np.ndarray) -> np.ndarray:

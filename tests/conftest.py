@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lib.phantoms import draw_kidney
-from lib.study import load_study
+from lib.phantoms.kidney import draw_kidney
+from lib.study import Scoring, load_study
 
 ROOT = Path(__file__).parent.parent
 
@@ -20,6 +20,10 @@ def step(number, *args, fails=False):
     return result
 
 
+def by_iou(min_iou):
+    return Scoring(0.5, "iou", min_iou)
+
+
 def real_data(name):
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
@@ -30,6 +34,11 @@ def real_data(name):
 @pytest.fixture(scope="session")
 def study():
     return load_study("glomeruli")
+
+
+@pytest.fixture(scope="session")
+def liver_study():
+    return load_study("liver")
 
 
 @pytest.fixture(scope="session")

@@ -3,37 +3,9 @@
 import cv2
 import numpy as np
 
-from lib.affine import linear_about, rotation
-from lib.registration.transform import Transform, dense_map
-from lib.stains import FIXED_VECTORS, estimate_stains, optical_density, separate
+from lib.phantoms.drawing import in_colour, smooth_noise
+from lib.stains import estimate_stains, optical_density, separate
 from lib.tissue import glass_colour
-
-
-def known_warp(size, rng, bend_px, angle=0.0, scale=1.0, is_mirrored=False, bend_count=5):
-    """A transform of an image of `size` (width, height), and the size of the canvas that holds the result."""
-    linear = scale * rotation(angle) @ np.diag([-1 if is_mirrored else 1, 1])
-    canvas = np.ceil(np.abs(linear) @ size + 4 * bend_px * scale).astype(int)
-    bends = cv2.resize(rng.normal(0, bend_px, (bend_count, bend_count, 2)), (81, 81), interpolation=cv2.INTER_CUBIC)
-    affine = linear_about(linear, np.divide(size, 2), canvas / 2)
-    return Transform(affine).after(bends, np.zeros(2), max(size) / 80), tuple(canvas.tolist())
-
-
-def warped(rgb, truth, canvas, fill=(255, 255, 255)):
-    if (scale := np.sqrt(abs(np.linalg.det(truth.affine[:, :2])))) < 0.9:
-        rgb = cv2.GaussianBlur(rgb, (0, 0), 0.4 / scale)
-    xs, ys = cv2.split(dense_map(truth.to_fixed, canvas) - 0.5)
-    return cv2.remap(rgb, xs, ys, cv2.INTER_LINEAR, borderValue=[int(value) for value in fill])
-
-
-def smooth_noise(shape, grain_px, rng):
-    coarse = rng.standard_normal((int(shape[0] / grain_px) + 2, int(shape[1] / grain_px) + 2), np.float32)
-    return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
-
-
-def in_colour(amounts, names, rng):
-    density = np.dstack(amounts) @ np.array([FIXED_VECTORS[name] for name in names], np.float32)
-    noise = 2 * rng.standard_normal(density.shape, np.float32)
-    return np.clip(245 * np.exp(-cv2.GaussianBlur(density, (0, 0), 0.7)) + noise, 0, 255).astype(np.uint8)
 
 
 def drawn_he(side_um, mpp, rng):

@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import shapely
+from msgspec.structs import replace
 from PIL import Image
 
 from lib import crops
@@ -21,10 +22,10 @@ def sampler_for(tmp_path, study, monkeypatch):
     rgb = cv2.circle(np.full((700, 800, 3), (200, 100, 200), np.uint8), (400, 300), 45, (0, 200, 0), -1)
     Image.fromarray(rgb).save(tmp_path / "a.png")
 
-    def make(*annotations):
+    def make(*annotations, **training):
         with Slide(tmp_path / "a.png", 2.0) as slide:
             source = crops.CropSource(slide, Labels.of(annotations, study.classes), study.mpp, tmp_path)
-        return crops.CropSampler([source], study)
+        return crops.CropSampler([source], replace(study, training=replace(study.training, **training)))
 
     return make
 
@@ -63,5 +64,23 @@ def test_mistakes_are_visited_again(sampler_for):
 
 
 def test_slides_without_objects_cannot_be_learnt_from(sampler_for):
-    with pytest.raises(InputError, match="no label of glomerulus"):
+    with pytest.raises(InputError, match="no box or outline of glomerulus"):
         sampler_for()
+
+
+def test_grid_tiles_overlap_by_half_and_half_of_them_have_a_box_in_their_interior(sampler_for, study):
+    sampler = sampler_for(Annotation("glomerulus", DISC), sampling="grid")
+    tiles, side = [crop for _ in range(20) for crop in sampler.batch()], sampler.side_px
+    centres_px = np.array([crop.to_l0 @ (side / 2, side / 2, 1) for crop in tiles]) * 2.0 / study.mpp
+    assert centres_px / (side / 2) == pytest.approx(np.round(centres_px / (side / 2)))
+    has_box = [np.all(np.abs(crop.boxes.centres - side / 2) <= side / 4, axis=1).any() for crop in tiles]
+    assert np.mean(has_box) == pytest.approx(0.5, abs=0.08)
+
+
+def test_around_a_point_is_neither_target_nor_background(sampler_for):
+    sampler = sampler_for(
+        Annotation("glomerulus", DISC.centroid), Annotation("glomerulus", shapely.box(250, 250, 300, 300))
+    )
+    drawn = [crop for _ in range(8) for crop in sampler.batch() if is_green(crop).any()]
+    assert drawn
+    assert all(crop.is_ignored[is_green(crop)[2::4, 2::4]].all() for crop in drawn)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lib.boxes import Boxes
-from lib.merging import merge_windows, without_repeats
+from lib.merging import merge_by_interior, merge_scales, merge_windows, without_repeats
 from lib.tiling import windows_over
 
 
@@ -56,4 +56,26 @@ def test_of_repeats_the_best_stays():
     boxes = Boxes.of(
         [[0, 0, 10, 10], [1, 0, 11, 10], [9, 0, 19, 10], [0, 0, 10, 10]], [0, 0, 0, 1], [0.5, 0.9, 0.4, 0.1]
     )
-    assert without_repeats(boxes).scores.tolist() == [0.9, 0.4, 0.1]
+    assert without_repeats(boxes).scores.tolist() == [0.9, 0.4]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_interior_rule_keeps_each_object_once_and_whole(seed):
+    rng = np.random.default_rng(seed)
+    centres = np.indices((7, 7)).reshape(2, -1).T * 100 + 90 + rng.uniform(-4, 4, (49, 2))
+    half_sizes = rng.uniform(12, 45, (49, 2))
+    objects = Boxes.of(np.hstack([centres - half_sizes, centres + half_sizes]))
+    windows = windows_over(np.ones((100, 100), bool), 8, 320, 160, int(rng.integers(0, 160)))
+    kept = merge_by_interior(windows, [as_seen(objects, window) for window in windows])
+    assert sorted(kept.xyxy.tolist()) == sorted(objects.xyxy.tolist())
+
+
+def test_a_sure_view_from_afar_replaces_the_parts_but_not_a_neighbour_in_its_corner():
+    near = Boxes.of([[10, 10, 40, 40], [45, 45, 60, 60], [55, 50, 95, 90], [88, 0, 100, 12]], [0, 1, 0, 1], 0.95)
+    merged = merge_scales(near, Boxes.of([0, 0, 100, 100], 0, 0.8))
+    assert (merged.xyxy.tolist(), merged.scores.tolist()) == ([[88, 0, 100, 12], [0, 0, 100, 100]], [0.95, 0.95])
+    assert merge_scales(near, Boxes.of([0, 0, 100, 100], 0, 0.6)).xyxy.tolist() == near.xyxy.tolist()
+
+
+def test_the_close_view_decides_the_class_of_what_it_sees_whole():
+    assert merge_scales(Boxes.of([10, 10, 90, 90], 1, 0.7), Boxes.of([0, 0, 100, 100], 0, 0.99)).classes.tolist() == [1]

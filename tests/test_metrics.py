@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shapely
+from conftest import by_iou
 
 from lib.annotations.shapes import Annotation, Labels
 from lib.boxes import Boxes, iou
@@ -10,9 +11,14 @@ from lib.metrics import (
     average_precision,
     best_threshold,
     bootstrap_intervals,
+    lenient_counts,
     match_boxes,
     precision_recall_f1,
+    trusted_threshold,
 )
+from lib.study import Scoring
+
+POINT_IN_BOX = Scoring(0.5, "point in box")
 
 
 def squares(*lefts):
@@ -25,11 +31,11 @@ def test_iou_of_known_boxes():
 
 def test_matching_is_one_to_one_by_score_from_the_limit_on():
     found = Boxes.of(squares(0, 1, 110, 211), scores=[0.6, 0.9, 0.5, 0.5])
-    assert match_boxes(found, Boxes.of(squares(0, 100, 200)), 0.5).tolist() == [-1, 0, 1, -1]
+    assert match_boxes(found, Boxes.of(squares(0, 100, 200)), by_iou(0.5)).tolist() == [-1, 0, 1, -1]
 
 
 def test_classes_do_not_match_each_other():
-    assert match_boxes(Boxes.of(squares(0), 1), Boxes.of(squares(0), 0), 0.5).tolist() == [-1]
+    assert match_boxes(Boxes.of(squares(0), 1), Boxes.of(squares(0), 0), by_iou(0.5)).tolist() == [-1]
 
 
 def test_what_was_not_labelled_is_neither_right_nor_wrong():
@@ -39,7 +45,7 @@ def test_what_was_not_labelled_is_neither_right_nor_wrong():
         Annotation("Region*", shapely.box(0, 0, 400, 30)),
     ]
     found = Boxes.of(squares(0, 100, 250, 350, 600))
-    assert Comparison.of(found, Labels.of(annotations, ["a"]), 0.5).matches().counts() == (1, 1, 1)
+    assert Comparison.of(found, Labels.of(annotations, ["a"]), by_iou(0.5)).matches().counts() == (1, 1, 1)
 
 
 def test_rates():
@@ -67,3 +73,43 @@ def test_one_object_does_not_drag_the_threshold():
 def test_intervals_span_the_cases_and_need_two():
     assert bootstrap_intervals(np.array([[9, 1, 1], [5, 5, 5]]))[2] == pytest.approx([0.5, 0.9])
     assert np.isnan(bootstrap_intervals(np.array([[9, 1, 1]]))).all()
+
+
+def test_a_threshold_from_few_labels_stays_near_the_default():
+    few, many = (Matches(np.full(count, 0.2), np.ones(count, bool), count) for count in (8, 80))
+    assert (trusted_threshold(few, 0.5), trusted_threshold(many, 0.5)) == pytest.approx((0.46, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("counts", "rates", "mean_f1"),
+    [
+        ([(691, 196, 161), (600, 139, 115)], [(0.779, 0.811, 0.795), (0.812, 0.839, 0.825)], 0.810),
+        ([(11061, 26299, 10936), (17579, 818, 7047)], [(0.296, 0.503, 0.373), (0.956, 0.714, 0.817)], 0.595),
+    ],
+    ids=["Budelmann Table 3", "Budelmann Table 4"],
+)
+def test_the_liver_papers_counts_give_its_rates(counts, rates, mean_f1):
+    assert precision_recall_f1(counts) == pytest.approx(np.array(rates), abs=5e-4)
+    assert precision_recall_f1(counts)[:, 2].mean() == pytest.approx(mean_f1, abs=5e-4)
+
+
+def test_two_points_in_one_box_are_a_false_alarm_unless_the_count_is_lenient():
+    labels = Labels.of([Annotation("a", shapely.box(*box)) for box in squares(0, 100)], ["a"])
+    found = Boxes.of([[1, 1, 3, 3], [-90, -90, 120, 120], *squares(116)])
+    assert Comparison.of(found, labels, POINT_IN_BOX).matches().counts() == (1, 2, 1)
+    assert lenient_counts(found, labels, POINT_IN_BOX, 0) == (1, 1, 1)
+
+
+def test_with_points_as_labels_the_roles_are_swapped():
+    labels = Labels.of([Annotation("a", shapely.Point(x, 5)) for x in (2, 28, 70)], ["a"])
+    found = Boxes.of(squares(0, 100))
+    assert Comparison.of(found, labels, POINT_IN_BOX).matches().counts() == (1, 1, 2)
+    assert lenient_counts(found, labels, POINT_IN_BOX, 0) == (1, 1, 1)
+
+
+def test_a_centre_in_two_boxes_goes_to_the_nearer():
+    truth = Boxes.of([[0, 0, 100, 100], [40, 40, 80, 80]])
+    assert match_boxes(Boxes.of([[55, 55, 65, 65], [5, 5, 95, 95]], 0, [0.9, 0.8]), truth, POINT_IN_BOX).tolist() == [
+        1,
+        0,
+    ]

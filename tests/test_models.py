@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from conftest import by_iou
 
 from lib.annotations.shapes import Labels
 from lib.boxes import Boxes
@@ -20,7 +21,8 @@ from lib.models.losses import Batch, detector_loss
 from lib.models.runtime import onnx_predict
 from lib.models.trainer import Trainer
 from lib.models.training import train
-from lib.phantoms import draw_kidney, write_pyramid
+from lib.phantoms.drawing import write_pyramid
+from lib.phantoms.kidney import draw_kidney
 from lib.slides import Slide
 
 STEPS = 160
@@ -85,7 +87,7 @@ def test_training_resumes_where_it_stopped_and_learns(trained, unseen):
     assert max(losses[15:19]) < losses[0]  # starting afresh after the stop would show here
     found = trainer.predict(unseen[0])
     best = found[np.argsort(-found.scores)[: len(unseen[1])]]
-    assert np.mean(match_boxes(best, unseen[1], 0.5) >= 0) > 0.7
+    assert np.mean(match_boxes(best, unseen[1], by_iou(0.5)) >= 0) > 0.7
 
 
 @pytest.mark.parametrize("size", [(768, 1024), (400, 656)])
@@ -101,7 +103,7 @@ def test_int8_keeps_the_boxes_in_under_5_mb(trained, exported, sampler, unseen):
     model = to_int8(exported, [crop.rgb for _ in range(4) for crop in sampler.batch()])
     expected, actual = trained[0].predict(unseen[0]), onnx_predict(model)(unseen[0])
     best = expected[np.argsort(-expected.scores)[:8]]
-    partners = match_boxes(best, actual, 0.7)
+    partners = match_boxes(best, actual, by_iou(0.7))
     assert min(partners) >= 0
     assert actual.scores[partners] == pytest.approx(best.scores, abs=0.15)
     assert len(model) < 5e6

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import step
-from sections import known_warp, warped
 
 from lib.annotations.geojson import read_geojson, write_geojson
 from lib.annotations.points import read_points, write_points
-from lib.phantoms import draw_kidney, write_pyramid
+from lib.phantoms.drawing import known_warp, warped, write_pyramid
+from lib.phantoms.kidney import draw_kidney
 
 POINTS = np.array([(300.0, 300), (900, 400), (500, 800), (600, 500)])
 TRUTH, CANVAS = known_warp((1200, 1000), np.random.default_rng(0), 8, 2.0)

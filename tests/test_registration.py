@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from conftest import real_data
 from PIL import Image
-from sections import drawn_he, known_warp, restained, warped
+from sections import drawn_he, restained
 
 from lib.affine import scaling
 from lib.annotations.points import read_points
 from lib.errors import InputError
-from lib.phantoms import draw_kidney
+from lib.phantoms.drawing import known_warp, warped
+from lib.phantoms.kidney import draw_kidney
 from lib.registration.nuclei import find_nuclei, pair_nuclei
 from lib.registration.pair import register_pair
 from lib.registration.scoring import landmark_scores

@@ -12,7 +12,7 @@ import pytest
 from conftest import ROOT, step
 from PIL import Image
 
-from lib.phantoms import write_phantoms
+from lib.phantoms.kidney import write_kidneys
 from lib.study import DATA_DIR
 
 SHIPPED = ("--model", "glomeruli")
@@ -21,7 +21,7 @@ SHIPPED = ("--model", "glomeruli")
 @pytest.fixture(scope="module")
 def slides(tmp_path_factory):
     folder = tmp_path_factory.mktemp("slides")
-    write_phantoms(folder, 3, (3000, 2400))
+    write_kidneys(folder, 3, (3000, 2400))
     return folder
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from benchmarks.grid_invariance import CARD, MODEL, detect, detect_padded
-from conftest import real_data
+from conftest import by_iou, real_data
 from PIL import Image
 
 from lib.annotations.geojson import read_geojson
@@ -18,7 +18,7 @@ def test_it_is_small_and_its_card_is_filled_in():
 def test_it_finds_the_glomeruli_of_a_phantom_though_it_never_saw_one(tmp_path, kidney):
     Image.fromarray(kidney[0]).save(tmp_path / "a.png")
     truth = Labels.of(kidney[1], CARD.study.classes).boxes_l0
-    assert np.mean(match_boxes(truth, detect(tmp_path / "a.png", 2.0), 0.5) >= 0) >= 0.8
+    assert np.mean(match_boxes(truth, detect(tmp_path / "a.png", 2.0), by_iou(0.5)) >= 0) >= 0.8
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def real_slide():
 def test_it_fits_a_slide_that_it_was_trained_on(real_slide):
     path, found = real_slide
     labels = Labels.of(read_geojson(path.with_suffix(".geojson")), CARD.study.classes)
-    assert precision_recall_f1(Comparison.of(found, labels, 0.5).matches().counts())[2] > 0.93
+    assert precision_recall_f1(Comparison.of(found, labels, by_iou(0.5)).matches().counts())[2] > 0.93
 
 
 @pytest.mark.parametrize("shift_px", [7, 331])

@@ -6,7 +6,7 @@ from conftest import real_data
 from PIL import Image
 
 from lib.errors import InputError
-from lib.phantoms import write_pyramid
+from lib.phantoms.drawing import write_pyramid
 from lib.slides import Slide
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from lib.errors import InputError
+from lib.files import fingerprint
 from lib.study import DATA_DIR, load_study
 
 BUILT_IN = (DATA_DIR / "glomeruli.toml").read_text("utf-8")
@@ -33,3 +34,7 @@ def test_unknown_studies_and_recipes_list_the_known():
         load_study("spleen")
     with pytest.raises(InputError, match="only fast, robust"):
         load_study("glomeruli", "quick")
+
+
+def test_new_keys_leave_the_digests_of_format_1_runs_as_they_are(study):
+    assert fingerprint(study.network, study.training, study.tiling) == "656dc678794fdfa3"

@@ -2,10 +2,9 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from sections import known_warp, smooth_noise, warped
 
 from lib.affine import apply_affine, scaling
-from lib.phantoms import write_pyramid
+from lib.phantoms.drawing import known_warp, smooth_noise, warped, write_pyramid
 from lib.registration.transform import Transform, grid_nodes, read_through
 from lib.slides import Slide
 

@@ -17,16 +17,18 @@ SAME_OBJECT_GAP_UM = 10  # parts of one feature that lie further apart are objec
 def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, source: Path) -> list[Annotation]:
     """Names spelt as the study spells them, and one feature for each object. Other classes pass unchanged."""
     spelling = {name_key(name): name for name in (IGNORE, REGION, *study.compartments, *study.classes)}
-    class_keys = [name_key(name) for name in study.classes]
+    spelling = {name_key(alias): name for name, aliases in study.aliases.items() for alias in aliases} | spelling
+    class_keys = [key for key, name in spelling.items() if name in study.classes]
     fitted = []
-    for name, shape, score in {(each.name, each.shape_l0.wkb): each for each in annotations}.values():  # no copies
+    for name, shape, score, _ in {(each.name, each.shape_l0.wkb): each for each in annotations}.values():  # no copies
         key = name_key(name)
         key = key if key in spelling else key.split(":")[0]  # QuPath's "Glomerulus: Sclerotic" is a glomerulus
         if shape.is_empty:
             continue
         if key not in spelling and (meant := difflib.get_close_matches(key, class_keys, cutoff=0.8)):
             raise InputError(f"{source}: class '{name}' is not the study's '{spelling[meant[0]]}'; rename one of them")
-        if key in class_keys and not shape.area:
+        is_point = shapely.get_dimensions(shape) == 0
+        if key in class_keys and not shape.area and not (is_point and study.scoring.match == "point in box"):
             raise InputError(f"{source}: a '{name}' is a {shape.geom_type}; objects must be outlines or boxes")
         parts = _objects_in(shape, SAME_OBJECT_GAP_UM / mpp) if key in class_keys else [shape]
         fitted += [Annotation(spelling.get(key, name), part, score) for part in parts]
@@ -56,5 +58,7 @@ def check_on_tissue(labels: Labels, tissue: np.ndarray, l0_per_cell: float, sour
 
 def _objects_in(shape: shapely.Geometry, gap_l0: float) -> list[shapely.Geometry]:
     if shapely.get_num_geometries(shape) == 1:
-        return [shape]
+        return [shapely.get_geometry(shape, 0)] if not shape.area else [shape]
+    if not shape.area:
+        return list(shapely.get_parts(shape))
     return [shape & group for group in shapely.get_parts(shape.buffer(gap_l0 / 2))]

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import shapely
-from shapely.geometry import mapping, shape
+from shapely.geometry import shape
 
 from ..errors import InputError
 from ..files import write_bytes
-from .shapes import Annotation
+from .shapes import Annotation, repaired
 
 
 def read_geojson(path: Path) -> list[Annotation]:
@@ -28,14 +29,15 @@ def write_geojson(path: Path, annotations: Iterable[Annotation]) -> None:
     features = [
         {
             "type": "Feature",
-            "geometry": mapping(_rounded(annotation.shape_l0)),
+            "geometry": msgspec.Raw(shapely.to_geojson(_rounded(annotation.shape_l0))),
             # In QuPath, annotations can be moved and deleted, so that users can correct them; detections cannot.
             "properties": {"objectType": "annotation", "classification": {"name": annotation.name}}
+            | ({"name": annotation.title} if annotation.title else {})
             | ({} if annotation.score is None else {"measurements": {"score": round(annotation.score, 4)}}),
         }
         for annotation in annotations
     ]
-    write_bytes(path, json.dumps({"type": "FeatureCollection", "features": features}).encode())
+    write_bytes(path, msgspec.json.encode({"type": "FeatureCollection", "features": features}))
 
 
 def _annotation(feature: dict[str, Any]) -> Annotation:
@@ -59,10 +61,10 @@ def _shape(geometry: dict[str, Any]) -> shapely.Geometry:
     flat = shapely.force_2d(shape(geometry))
     if not np.isfinite(shapely.get_coordinates(flat)).all():
         raise ValueError("a coordinate is not finite")
-    return flat if flat.is_valid else shapely.make_valid(flat, method="structure", keep_collapsed=False)
+    return repaired(flat)
 
 
 def _rounded(geometry: shapely.Geometry) -> shapely.Geometry:
     """To 0.01 px. Plain rounding can make an outline cross itself, and QuPath then refuses the whole file."""
     rounded = shapely.transform(geometry, lambda xy: xy.round(2))
-    return rounded if rounded.is_valid else shapely.set_precision(geometry, 0.01)
+    return rounded if rounded.is_valid else shapely.set_precision(repaired(geometry), 0.01)

@@ -5,10 +5,12 @@ import re
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from ..errors import InputError
 from ..files import write_csv
 from ..tables import read_table
+from .shapes import Annotation
 
 
 def read_points(path: Path, size_l0: tuple[int, int] | None = None) -> np.ndarray:
@@ -26,6 +28,13 @@ def read_points(path: Path, size_l0: tuple[int, int] | None = None) -> np.ndarra
     if size_l0 and np.mean(np.any((xy < 0) | (xy > size_l0), axis=1)) > 0.25:
         raise InputError(f"{path}: many points lie outside the slide's {size_l0[0]} x {size_l0[1]} level-0 pixels")
     return xy
+
+
+def read_classed_points(path: Path) -> list[Annotation]:
+    """Points with their class in the column `class`, or else in `classification`, `label` or `name`."""
+    rows = read_table(path, ["x", "y"])[1]
+    names = [next(filter(None, map(row.get, ("class", "classification", "label", "name"))), "") for _, row in rows]
+    return list(map(Annotation, names, shapely.points(read_points(path))))
 
 
 def write_points(path: Path, xy: np.ndarray) -> None:

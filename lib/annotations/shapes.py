@@ -17,6 +17,7 @@ class Annotation(NamedTuple):
     name: str
     shape_l0: Geometry
     score: float | None = None
+    title: str = ""  # of this one object
 
 
 def name_key(name: str) -> str:
@@ -28,9 +29,13 @@ def union_of(annotations: Sequence[Annotation], name: str) -> Geometry:
     return shapely.union_all([each.shape_l0 for each in annotations if name_key(each.name) == name_key(name)])
 
 
+def repaired(shape: Geometry) -> Geometry:
+    return shape if shape.is_valid else shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
 def object_outline(shape: Geometry) -> Geometry:
     """The shape itself, unless it is an upright box: that stands for the ellipse inside it."""
-    if shape.area < 0.99 * shape.envelope.area:
+    if not shape.area or shape.area < 0.99 * shape.envelope.area:
         return shape
     x0, y0, x1, y1 = shape.bounds
     circle = shapely.Point(0.5, 0.5).buffer(0.5, quad_segs=32)
@@ -64,6 +69,13 @@ class Labels:
     def where_labelled(self) -> "Labels":
         counts = self.covers(self.boxes_l0.centres)
         return Labels(self.outlines_l0[counts], self.boxes_l0[counts], self.unlabelled_l0)
+
+    def without_points(self, radius_l0: float) -> "Labels":
+        """The outlines and boxes alone. Around each point, the slide counts as unlabelled."""
+        is_point = self.boxes_l0.is_point
+        unlabelled = shapely.union_all([self.unlabelled_l0, *shapely.buffer(self.outlines_l0[is_point], radius_l0)])
+        shapely.prepare(unlabelled)
+        return Labels(self.outlines_l0[~is_point], self.boxes_l0[~is_point], unlabelled)
 
     def covers(self, xy_l0: np.ndarray) -> np.ndarray:
         """Which of (N, 2) points lie where the slide was labelled."""

@@ -50,16 +50,28 @@ def detector_loss(detector: tf_keras.Model, study: Study, batch: Batch) -> tuple
 
     extents = tf.fill((image_count, 2), float(side))
     proposals, _ = detector.roi_generator(codes, logits, anchors, extents, training=True)
-    proposals, boxes, classes, _ = detector.roi_sampler[0](tf.stop_gradient(proposals), batch.boxes, batch.classes)
-    class_logits, box_codes = second_stage(detector, features, proposals, training=True)
+    head_losses = []
+    for head in range(len(detector.detection_head)):
+        head_loss, proposals = _head_loss(detector, features, tf.stop_gradient(proposals), head, batch)
+        head_losses.append(head_loss / 2**head)
+    return proposal_loss + tf.add_n(head_losses), worst_scores, worst_xy
+
+
+def _head_loss(
+    detector: tf_keras.Model, features: dict[str, tf.Tensor], proposals: tf.Tensor, head: int, batch: Batch
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """One head's loss, and its refined boxes: the next head's proposals."""
+    proposals, boxes, classes, _ = detector.roi_sampler[head](proposals, batch.boxes, batch.classes)
+    class_logits, box_codes = second_stage(detector, features, proposals, head, training=True)
     is_object = classes > 0
     counts = tf.cast(is_object | ~_is_ignored(proposals, batch), tf.float32)
     class_losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
         tf.maximum(classes, 0), tf.reshape(class_logits, (*classes.shape, -1))
     )
     class_loss = tf.math.divide_no_nan(tf.reduce_sum(class_losses * counts), tf.reduce_sum(counts))
-    box_loss = _box_loss(tf.reshape(box_codes, boxes.shape) / BOX_CODE_WEIGHTS, proposals, boxes, is_object)
-    return proposal_loss + 2 * class_loss + box_loss, worst_scores, worst_xy
+    box_codes = tf.reshape(box_codes, boxes.shape) / BOX_CODE_WEIGHTS[head]
+    refined = tf.clip_by_value(box_ops.decode_boxes(box_codes, proposals), 0.0, float(batch.images_rgb.shape[1]))
+    return 2 * class_loss + _box_loss(box_codes, proposals, boxes, is_object), refined
 
 
 def _proposal_loss(

@@ -1,4 +1,4 @@
-"""The Model Garden's Faster R-CNN (Ren et al. 2015), and its forward pass on an image of any size.
+"""The Model Garden's Faster R-CNN (Ren et al. 2015) or Cascade R-CNN (Cai and Vasconcelos 2018), on any image size.
 
 As in the Garden, boxes inside this package are (y0, x0, y1, x1).
 """
@@ -21,7 +21,7 @@ from .backbones import backbone_input, build_resnet
 LEVELS = (3, 4)  # strides 8 and 16
 ANCHORS_PER_CELL = 2
 POOLED_SIDE = 5
-BOX_CODE_WEIGHTS = [10.0, 10.0, 5.0, 5.0]
+BOX_CODE_WEIGHTS = [[10.0, 10.0, 5.0, 5.0], [20.0, 20.0, 10.0, 10.0], [30.0, 30.0, 15.0, 15.0]]  # by head
 MIN_OBJECTNESS = 0.01
 MIN_SCORE = 0.02
 NO_LIMIT = 2**31 - 1
@@ -39,7 +39,9 @@ def build_detector(study: Study, precision: str = "float32") -> tf_keras.Model:
         anchor=maskrcnn.Anchor(num_scales=ANCHORS_PER_CELL, aspect_ratios=[1.0], anchor_size=_anchor_strides(study)),
         rpn_head=maskrcnn.RPNHead(num_filters=channels),
         roi_generator=maskrcnn.ROIGenerator(pre_nms_top_k=100, num_proposals=24, use_batched_nms=True),
-        roi_sampler=maskrcnn.ROISampler(num_sampled_rois=16, foreground_fraction=0.4),
+        roi_sampler=maskrcnn.ROISampler(
+            num_sampled_rois=16, foreground_fraction=0.4, cascade_iou_thresholds=list(study.network.cascade_ious)
+        ),
         detection_head=maskrcnn.DetectionHead(
             num_convs=1, num_filters=channels, fc_dims=2 * channels, class_agnostic_bbox_pred=True
         ),
@@ -51,7 +53,8 @@ def build_detector(study: Study, precision: str = "float32") -> tf_keras.Model:
     tf_keras.mixed_precision.set_global_policy("float32")
     image_spec = tf_keras.layers.InputSpec(shape=backbone.input_shape)
     detector = factory.build_maskrcnn(image_spec, config, backbone=backbone, decoder=pyramid)
-    detector.detection_head[0](tf.zeros((1, 1, POOLED_SIDE, POOLED_SIDE, channels)))
+    for head in detector.detection_head:
+        head(tf.zeros((1, 1, POOLED_SIDE, POOLED_SIDE, channels)))
     detector.built = True
     return detector
 
@@ -67,11 +70,11 @@ def first_stage(
 
 
 def second_stage(
-    detector: tf_keras.Model, features: Mapping[str, tf.Tensor], proposals: tf.Tensor, training: bool
+    detector: tf_keras.Model, features: Mapping[str, tf.Tensor], proposals: tf.Tensor, head: int, training: bool
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Class logits and box codes, (images x proposals, 1, ...), for (images, proposals, 4) boxes."""
+    """One head's class logits and box codes, (images x proposals, 1, ...), for (images, proposals, 4) boxes."""
     pooled = tf.add_n([_pool(feature, proposals / 2 ** int(level)) for level, feature in features.items()])
-    return detector.detection_head[0](pooled, training=training)
+    return detector.detection_head[head](pooled, training=training)
 
 
 def anchor_grid(study: Study, logits: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -112,15 +115,18 @@ def detection_graph(detector: tf_keras.Model, study: Study) -> tf.types.experime
         distinct = tf.image.non_max_suppression(proposals, objectness, NO_LIMIT, 0.6, 0.0)
         proposals, objectness = tf.gather(proposals, distinct), tf.gather(objectness, distinct)
 
-        class_logits, box_codes = second_stage(detector, features, proposals[None], training=False)
-        boxes = box_ops.decode_boxes(box_codes[:, 0], proposals, BOX_CODE_WEIGHTS)
-        boxes = tf.minimum(tf.maximum(boxes, 0.0), extent)
-        probabilities = tf.nn.softmax(class_logits[:, 0])[:, 1:]
+        # In a cascade each head refines the last one's boxes, and all vote on the class.
+        boxes, votes = proposals, []
+        for head in range(len(detector.detection_head)):
+            class_logits, box_codes = second_stage(detector, features, boxes[None], head, training=False)
+            boxes = box_ops.decode_boxes(box_codes[:, 0], boxes, BOX_CODE_WEIGHTS[head])
+            boxes = tf.minimum(tf.maximum(boxes, 0.0), extent)
+            votes.append(tf.nn.softmax(class_logits[:, 0])[:, 1:])
+        probabilities = tf.add_n(votes) / len(votes)
         classes = tf.argmax(probabilities, axis=1, output_type=tf.int32)
         # The two stages make different mistakes, so both have a say.
         scores = tf.sqrt(tf.reduce_max(probabilities, axis=1) * objectness)
-        classes_apart = boxes + tf.cast(classes, tf.float32)[:, None] * tf.reduce_max(extent)
-        kept = tf.image.non_max_suppression(classes_apart, scores, NO_LIMIT, 0.3, MIN_SCORE)
+        kept = tf.image.non_max_suppression(boxes, scores, NO_LIMIT, 0.3, MIN_SCORE)
         xyxy = tf.gather(boxes, [1, 0, 3, 2], axis=1)
         return {"xyxy": tf.gather(xyxy, kept), "classes": tf.gather(classes, kept), "scores": tf.gather(scores, kept)}
 

@@ -22,6 +22,7 @@ TISSUE_EDGE = (0, 0, 0)
 PICTURE_SIDE_PX = 1400
 GALLERY_SIDE_PX, GALLERY_LIMIT = 128, 24
 CROP_MARGIN = 0.25  # of the box's longer side
+POINT_CROP_L0 = 256
 
 
 def jpeg(rgb: np.ndarray, quality: int = 80) -> bytes:
@@ -42,6 +43,8 @@ def tissue_picture(overview: np.ndarray, tissue: np.ndarray, labels: Labels, l0_
     rings = shapely.get_rings(shapely.get_parts(labels.outlines_l0))
     outlines = [(shapely.get_coordinates(ring) / l0_per_px).astype(np.int32) for ring in rings]
     cv2.polylines(picture, outlines, True, HIT, 1, cv2.LINE_AA)
+    for point_xyxy in labels.boxes_l0.xyxy[labels.boxes_l0.is_point] / l0_per_px:
+        _draw_box(picture, point_xyxy, HIT, 1)
     return jpeg(picture, quality=90)
 
 
@@ -74,9 +77,11 @@ def gallery(slide: Slide, boxes_l0: Boxes, colour: Colour) -> list[bytes]:
 
 
 def _crop_side_l0(box_l0: np.ndarray) -> float:
-    return float(max(box_l0[2:] - box_l0[:2]) * (1 + 2 * CROP_MARGIN))
+    return float(max(box_l0[2:] - box_l0[:2]) * (1 + 2 * CROP_MARGIN)) or POINT_CROP_L0
 
 
 def _draw_box(picture: np.ndarray, xyxy: np.ndarray, colour: Colour, thickness: int) -> None:
     x0, y0, x1, y1 = xyxy.round().astype(int).tolist()
+    if (x0, y0) == (x1, y1):
+        cv2.drawMarker(picture, (x0, y0), colour, cv2.MARKER_CROSS, 9, thickness)
     cv2.rectangle(picture, (x0, y0), (x1, y1), colour, thickness)

@@ -1,7 +1,6 @@
 """The report: one HTML file with its pictures inside. Steps 05 and 06 write the sections of it."""
 
 import base64
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -26,12 +25,13 @@ class SlidePictures(NamedTuple):
     summary: str
     overlay: bytes
     galleries: dict[str, list[bytes]]
+    plots: Sequence[bytes] = ()
 
 
 def report_registration(run: Run, pairs: Sequence[Pair], table: pd.DataFrame) -> Path:
     pairs = [pair for pair in pairs if pair.current_record()]
     names = ("overlay.jpg", "checkerboard.jpg")
-    return _write_section(
+    return write_section(
         run,
         run.study() if run.study_path.is_file() else None,
         "registration",
@@ -53,7 +53,7 @@ def report_evaluation(
     is_pooled = metrics["slide"] == "all"
     is_shown = (metrics["class"] != "mean") | (len(study.classes) > 1)
     loss_plot = run.model_dir / "training.png"
-    return _write_section(
+    return write_section(
         run,
         study,
         "evaluation",
@@ -77,7 +77,7 @@ def report_applications(
     pictures: Sequence[SlidePictures],
     failed_slides: Sequence[str],
 ) -> Path:
-    return _write_section(
+    return write_section(
         run,
         study,
         "applications",
@@ -89,18 +89,18 @@ def report_applications(
     )
 
 
-def _write_section(run: Run, study: Study | None, section: str, **content: object) -> Path:
+def write_section(run: Run, study: Study | None, section: str, template: str = "", **content: object) -> Path:
     """Write the page from this section and those of the others that were made from the same results."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters |= {"data_url": _data_url, "number": _number}
+    templates.filters |= {"data_url": _data_url, "number": _number, "heading": _heading}
     inputs = sorted(path for pattern in STAMPED_FILES for path in run.folder.glob(pattern))
     stamp = f"<!-- {fingerprint([path.read_bytes() for path in inputs])} -->"
     paths = {name: run.folder / "report" / "sections" / f"{name}.part" for name in SECTIONS}
-    html = templates.get_template(f"{section}.html").render(study=study, **content)
+    html = templates.get_template(f"{template or section}.html").render(study=study, **content)
     write_bytes(paths[section], (stamp + html).encode())
 
     parts = {name: path.read_text("utf-8") for name, path in paths.items() if path.is_file()}
@@ -114,5 +114,13 @@ def _data_url(image: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
-def _number(value: float, decimals: int) -> str:
-    return "n/a" if math.isnan(value) else f"{value:,.{decimals}f}"
+def _number(value: float, decimals: int | None = None) -> str:
+    if pd.isna(value):
+        return "n/a"
+    if decimals is None:
+        decimals = 0 if value == round(value) or abs(value) >= 100 else 1 if abs(value) >= 10 else 3
+    return f"{value:,.{decimals}f}"
+
+
+def _heading(column: str) -> str:
+    return column.replace("_um", " µm").replace("m2", "m²").replace("_", " ")

@@ -21,7 +21,7 @@ def precision_recall_plot(curves: pd.DataFrame, threshold: float) -> bytes:
     left.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
     right.set(xlabel="score threshold", ylabel="F", xlim=(0, 1), ylim=(0, 1.02))
     right.legend(frameon=False, loc="lower left")
-    return _png(figure)
+    return png(figure)
 
 
 def training_plot(log: pd.DataFrame) -> bytes:
@@ -32,7 +32,7 @@ def training_plot(log: pd.DataFrame) -> bytes:
     right.plot(validated["minutes"], validated["val_f1"], "o-", color=SPLIT_COLOURS["val"])
     left.set(xlabel="minutes", ylabel="training loss", ylim=(0, None))
     right.set(xlabel="minutes", ylabel="best F on val")
-    return _png(figure)
+    return png(figure)
 
 
 def diameter_plot(objects: pd.DataFrame) -> bytes:
@@ -42,10 +42,10 @@ def diameter_plot(objects: pd.DataFrame) -> bytes:
         axes.hist(members["diameter_um"], bins=30, alpha=0.7, label=name)
         axes.legend(frameon=False)
     axes.set(xlabel="diameter (µm)", ylabel="objects, all slides")
-    return _png(figure)
+    return png(figure)
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)

@@ -18,14 +18,17 @@ from lib.models.card import find_model, load_model
 from lib.models.runtime import onnx_predict
 from lib.sheet import read_sheet
 from lib.slides import Slide
-from lib.tissue import TISSUE_MPP
+from lib.tissue import TISSUE_MPP, tissue_mask
 
 MODEL, CARD = load_model(find_model("glomeruli"))
 
 
 def detect(path, mpp, shift_px=0):
     with Slide(path, mpp, CARD.study.mpp) as slide:
-        found = detect_slide(slide, slide.overview(TISSUE_MPP), onnx_predict(MODEL), CARD.study, shift_px)
+        overview = slide.overview(TISSUE_MPP)
+        found = detect_slide(
+            slide, overview, tissue_mask(overview, TISSUE_MPP), onnx_predict(MODEL), CARD.study, shift_px
+        )
     return found[found.scores >= CARD.threshold]
 
 

@@ -19,9 +19,8 @@ import pandas as pd
 from PIL import Image
 
 sys.path[:0] = [str(folder) for folder in Path(__file__).resolve().parents[1:3]]
-from sections import known_warp, warped
-
 from lib.annotations.points import read_points
+from lib.phantoms.drawing import known_warp, warped
 from lib.registration.pair import register_pair
 from lib.slides import Slide
 

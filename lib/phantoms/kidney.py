@@ -1,18 +1,16 @@
-"""Drawn kidney sections with exact labels, for the demo and the tests."""
+"""Drawn kidney sections with exact labels."""
 
 from pathlib import Path
 
 import cv2
 import numpy as np
 import shapely
-import tifffile
 
-from .annotations.geojson import write_geojson
-from .annotations.shapes import Annotation
-from .files import replacing
-from .sheet import Entry, absolute
+from ..annotations.geojson import write_geojson
+from ..annotations.shapes import Annotation
+from ..sheet import Entry, absolute
+from .drawing import PHANTOM_MPP, blob, points_of, scatter, write_pyramid
 
-PHANTOM_MPP = 2.0
 CYTOPLASM, MEMBRANE, NUCLEUS, LUMEN = (150, 0, 0), (60, 230, 0), (60, 0, 230), (0, 0, 0)  # amounts of each
 # The optical density (R, G, B) of cytoplasm, membranes and nuclei.
 STAIN_LOOKS = {
@@ -23,7 +21,7 @@ STAIN_LOOKS = {
 }
 
 
-def write_phantoms(folder: Path, count: int = 10, size_um: tuple[int, int] = (5200, 3600)) -> list[Entry]:
+def write_kidneys(folder: Path, count: int = 10, size_um: tuple[int, int] = (5200, 3600)) -> list[Entry]:
     """Write `count` slides and their label files, each its own case, going through the stains in turn."""
     entries = []
     for index in range(count):
@@ -39,7 +37,7 @@ def write_phantoms(folder: Path, count: int = 10, size_um: tuple[int, int] = (52
 def draw_kidney(size_um: tuple[int, int], stain: str, rng: np.random.Generator) -> tuple[np.ndarray, list[Annotation]]:
     """RGB at PHANTOM_MPP: glomeruli in the cortex, among tubules, vessels, clumps of lymphocytes and a fold."""
     size = np.divide(size_um, PHANTOM_MPP).astype(int)
-    section = _blob(size / 2, size * 0.43, 0.05, rng)
+    section = blob(size / 2, size * 0.43, 0.05, rng)
     cortex = section - shapely.box(size[0] * rng.uniform(0.7, 0.8), 0, *size)
     amounts = np.full((size[1], size[0], 3), (70, 50, 0), np.uint8)
     # Anywhere in its cell: a visible lattice would be detail that all phantoms share.
@@ -49,7 +47,7 @@ def draw_kidney(size_um: tuple[int, int], stain: str, rng: np.random.Generator) 
     annotations = [Annotation("Cortex", cortex)]
     taken = shapely.Polygon()
     for _ in range(int(section.area / 22_000)):
-        outline = _blob(rng.uniform(0, size), rng.uniform(32, 60) * rng.uniform(0.88, 1.12, 2), 0.03, rng)
+        outline = blob(rng.uniform(0, size), rng.uniform(32, 60) * rng.uniform(0.88, 1.12, 2), 0.03, rng)
         if not section.contains(outline) or taken.intersects(outline):
             continue
         taken |= outline.buffer(6)
@@ -59,31 +57,15 @@ def draw_kidney(size_um: tuple[int, int], stain: str, rng: np.random.Generator) 
         elif rng.random() < 0.7:
             _draw_vessel(amounts, outline, rng)
         else:
-            _scatter(amounts, outline, 22, 2, NUCLEUS, rng)
+            scatter(amounts, outline, 22, 2, NUCLEUS, rng)
 
     thickness = np.zeros(amounts.shape[:2], np.uint8)
     cv2.polylines(thickness, [rng.uniform(0, size, (3, 2)).astype(np.int32)], False, 1, int(rng.integers(12, 30)))
-    thickness = (thickness + 1) * cv2.fillPoly(np.zeros_like(thickness), [_points(section)], 1)
+    thickness = (thickness + 1) * cv2.fillPoly(np.zeros_like(thickness), [points_of(section)], 1)
     colours = np.array(STAIN_LOOKS[stain]).T * rng.uniform(0.8, 1.2, (3, 3)) / 255
     density = cv2.transform(amounts.astype(np.float32), colours) * thickness[..., None]
     density = cv2.GaussianBlur(density * (1 + 0.2 * rng.standard_normal((*size[::-1], 1), np.float32)), (0, 0), 0.8)
     return (rng.uniform(228, 245) * np.exp(-np.maximum(density, 0))).astype(np.uint8), annotations
-
-
-def write_pyramid(path: Path, rgb: np.ndarray, mpp: float) -> None:
-    """A tiled TIFF whose levels halve, with its scale in the resolution tags."""
-    with replacing(path) as scratch, tifffile.TiffWriter(scratch) as tiff:
-        for level in range(4):
-            tiff.write(
-                cv2.resize(rgb, None, fx=0.5**level, fy=0.5**level, interpolation=cv2.INTER_AREA),
-                tile=(256, 256),
-                compression="zlib",
-                compressionargs={"level": 1},
-                resolution=(1e4 / mpp / 2**level,) * 2,
-                resolutionunit="centimeter",
-                subfiletype=int(level > 0),
-                metadata=None,
-            )
 
 
 def _draw_tubule(amounts: np.ndarray, xy: np.ndarray, rng: np.random.Generator) -> None:
@@ -97,44 +79,21 @@ def _draw_tubule(amounts: np.ndarray, xy: np.ndarray, rng: np.random.Generator) 
 
 def _draw_glomerulus(amounts: np.ndarray, outline: shapely.Polygon, rng: np.random.Generator) -> None:
     """A capsule, an uneven urinary space, and a tuft of capillary loops."""
-    cv2.fillPoly(amounts, [_points(outline)], LUMEN)
+    cv2.fillPoly(amounts, [points_of(outline)], LUMEN)
     space = rng.uniform(1, 8)
     shift = rng.uniform(-0.7, 0.7, 2) * space
     tuft = shapely.transform(outline.buffer(-space), lambda xy: xy + shift)
-    cv2.fillPoly(amounts, [_points(tuft)], CYTOPLASM)
+    cv2.fillPoly(amounts, [points_of(tuft)], CYTOPLASM)
     for radius, colour, area_each in ((3, MEMBRANE, 70), (2, LUMEN, 70), (1, NUCLEUS, 45)):
-        _scatter(amounts, tuft.buffer(-2), area_each, radius, colour, rng)
-    cv2.polylines(amounts, [_points(outline)], True, MEMBRANE, 2)
+        scatter(amounts, tuft.buffer(-2), area_each, radius, colour, rng)
+    cv2.polylines(amounts, [points_of(outline)], True, MEMBRANE, 2)
 
 
 def _draw_vessel(amounts: np.ndarray, outline: shapely.Polygon, rng: np.random.Generator) -> None:
     """As round and as large as a glomerulus, but a layered wall around a lumen."""
-    cv2.fillPoly(amounts, [_points(outline)], CYTOPLASM)
+    cv2.fillPoly(amounts, [points_of(outline)], CYTOPLASM)
     wall = rng.uniform(6, 20)
     for depth in np.arange(0, wall, 4):
-        cv2.polylines(amounts, [_points(outline.buffer(-depth))], True, MEMBRANE, 1)
-    _scatter(amounts, outline, 110, 1, NUCLEUS, rng)
-    cv2.fillPoly(amounts, [_points(outline.buffer(-wall))], LUMEN)
-
-
-def _scatter(
-    amounts: np.ndarray,
-    area: shapely.Polygon,
-    px_per_dot: float,
-    radius: int,
-    colour: tuple[int, int, int],
-    rng: np.random.Generator,
-) -> None:
-    spots = rng.uniform(area.bounds[:2], area.bounds[2:], (int(area.envelope.area / px_per_dot), 2))
-    for xy in spots[shapely.contains_xy(area, *spots.T)].astype(int):
-        cv2.circle(amounts, xy.tolist(), radius, colour, -1)
-
-
-def _blob(centre: np.ndarray, radii: np.ndarray, roughness: float, rng: np.random.Generator) -> shapely.Polygon:
-    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-    waves = sum(roughness * rng.uniform(0, 1) * np.sin(k * angles + rng.uniform(0, 7)) for k in (2, 3, 5))
-    return shapely.Polygon(centre + radii * (np.array([np.cos(angles), np.sin(angles)]) * (1 + waves)).T)
-
-
-def _points(polygon: shapely.Polygon) -> np.ndarray:
-    return shapely.get_coordinates(polygon).astype(np.int32)
+        cv2.polylines(amounts, [points_of(outline.buffer(-depth))], True, MEMBRANE, 1)
+    scatter(amounts, outline, 110, 1, NUCLEUS, rng)
+    cv2.fillPoly(amounts, [points_of(outline.buffer(-wall))], LUMEN)

@@ -1,0 +1,60 @@
+"""One slide's zonation, from its vessels to its files."""
+
+from pathlib import Path
+
+import numpy as np
+import shapely
+from scipy import ndimage
+
+from ..annotations.geojson import write_geojson
+from ..annotations.shapes import Annotation, Labels
+from ..pyramids import write_label_pyramid
+from ..rasters import bands_of, outlines_of, rasterise, scaled
+from ..registration.store import pairs_of
+from ..results import corrected_detections
+from ..run import Run
+from ..sheet import Entry
+from ..slides import Slide
+from ..study import Study, Zonation
+from .lobuli import Zoning, zone_tissue, zones_of
+from .section import GRID_MPP, Section
+from .vessels import Vessels
+
+
+def vessels_of(run: Run, entry: Entry, study: Study, use: str) -> Vessels:
+    """From the slide's detections or labels; or its reference's, carried over, so that lobuli keep their numbers."""
+    if entry.reference:
+        (pair,) = (pair for pair in pairs_of(run, run.entries()) if pair.moving.name == entry.name)
+        transform, record = pair.transform(), pair.current_record()
+        assert record is not None
+        return vessels_of(run, pair.fixed, study, use).carried(transform, record.fixed_size_l0)
+    annotations = run.annotations(entry) if use == "annotations" else corrected_detections(run, entry, study)
+    return Vessels.of(Labels.of(annotations, study.classes), study)
+
+
+def zone_slide(slide: Slide, section: Section, vessels: Vessels, settings: Zonation) -> Zoning:
+    vessels = vessels.fitted(slide, section) if settings.origin == "outline" else vessels.as_points()
+    px_per_l0 = slide.mpp / GRID_MPP
+    tissue = section.tissue & rasterise(scaled(vessels.area_l0, px_per_l0), slide.size_at(GRID_MPP))
+    return zone_tissue(tissue, scaled(vessels.shapes_l0, px_per_l0), vessels.is_central)
+
+
+def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int, slide_mpp: float) -> None:
+    """Label images at GRID_MPP, and the same as polygons for QuPath."""
+    portality = np.where(section.is_gap, np.nan, zoning.portality)
+    write_label_pyramid(folder / "lobuli.ome.tif", zoning.lobuli.astype(np.uint16), GRID_MPP)
+    write_label_pyramid(folder / "zones.ome.tif", zones_of(portality, zone_count), GRID_MPP)
+
+    l0_per_px, cut = GRID_MPP / slide_mpp, set(zoning.cut_lobuli())
+    lobuli = []
+    for number, box in enumerate(ndimage.find_objects(zoning.lobuli), start=1):
+        if box:
+            outlines = scaled(outlines_of(zoning.lobuli[box] == number, 0.75), 1, (box[1].start, box[0].start))
+            shape_l0 = scaled(shapely.multipolygons(outlines) if len(outlines) > 1 else outlines[0], l0_per_px)
+            lobuli.append(Annotation("cut lobulus" if number in cut else "lobulus", shape_l0, title=str(number)))
+    write_geojson(folder / "lobuli.geojson", lobuli)
+    bands = bands_of(portality, np.linspace(0, 1, zone_count + 1), 0.3)
+    zones = [(f"zone {zone}", scaled(band, l0_per_px)) for zone, band in enumerate(bands, start=1)]
+    write_geojson(
+        folder / "zones.geojson", [Annotation(name, shapely.multipolygons(band)) for name, band in zones if len(band)]
+    )
