@@ -3,6 +3,7 @@
     python 01_prepare_data.py runs/demo --study glomeruli                          # generated slides
     python 01_prepare_data.py runs/mine --study glomeruli --slides slides.csv
     python 01_prepare_data.py runs/mine --study tubules.toml --slides scans/ --mpp 0.25
+    python 01_prepare_data.py runs/tma --study epithelium --slides pairs.csv --tma
     python 01_prepare_data.py runs/mine                                            # after editing labels or the sheet
 
 Then look at RUN/tissue/*.jpg: labels and tissue outlines should sit where you expect them.
@@ -12,7 +13,9 @@ from collections import Counter
 
 from lib import cli
 from lib.annotations.shapes import Labels
+from lib.cohort import first_of
 from lib.discovery import find_slides
+from lib.epithelium.restains import is_labelled, restain_of
 from lib.errors import InputError
 from lib.files import write_bytes
 from lib.intake import describe_classes, import_labels, settle_scale
@@ -24,12 +27,16 @@ from lib.slides import Slide
 from lib.splits import assign_splits
 from lib.study import built_in_studies, load_study
 from lib.tissue import TISSUE_MPP, area_mm2, tissue_mask
+from lib.tma.cores import cores_of, dearray
 
 
 def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("--study", help=f"{', '.join(built_in_studies())} or a TOML file; a new run needs one")
     parser.add_argument("--recipe", help="a set of values in the study file (default: fast)")
+    parser.add_argument(
+        "--tma", action="store_true", help="the slides are tissue microarrays: find and pair their cores"
+    )
     cli.add_slide_options(parser)
     args = parser.parse_args()
     run = Run(args.run)
@@ -50,11 +57,13 @@ def main() -> None:
     if not entries:
         print("no slides named: generating phantoms")
         entries = run.entries_with(write_phantoms(study.phantoms, run.folder / "phantoms"))
+        args.tma = study.phantoms == "tma"
 
     # Whole cases go to a split, since sections of one case resemble each other.
-    assign_splits(entries, study.splits)
+    labelled = [entry for entry in entries if is_labelled(entry, entries, study)]
+    assign_splits(entries, labelled, study.splits)
 
-    # Each slide's scale, tissue and labels.
+    # Each slide's scale, tissue, labels and cores. A reference goes first: its partners' cores take its names.
     label_counts: Counter[str] = Counter()
 
     def prepare(entry: Entry) -> str:
@@ -63,19 +72,24 @@ def main() -> None:
             overview = slide.overview(TISSUE_MPP)
             tissue = tissue_mask(overview, TISSUE_MPP)
             annotations = import_labels(run, entry, study, slide, tissue)
-        picture = tissue_picture(overview, tissue, Labels.of(annotations, study.classes), TISSUE_MPP / slide.mpp)
+            cores = ""
+            if args.tma or run.path("cores", entry, ".geojson").is_file():
+                cores = f"; {dearray(run, entry, slide, first_of(entry, entries) if entry.reference else None)}"
+        labels = Labels.of(annotations, study.classes)
+        picture = tissue_picture(overview, tissue, labels, cores_of(run, entry), TISSUE_MPP / slide.mpp)
         write_bytes(run.path("tissue", entry, ".jpg"), picture)
         label_counts.update(annotation.name for annotation in annotations)
-        return f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {describe_classes(annotations)}"
+        return f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {describe_classes(annotations)}{cores}"
 
-    failed = cli.for_each_slide(entries, prepare)
+    failed = cli.for_each_slide(sorted(entries, key=lambda entry: bool(entry.reference)), prepare)
     run.save_entries(entries)
 
-    split_counts = Counter(entry.split if entry.annotations else "unlabelled" for entry in entries)
+    split_counts = Counter(entry.split if entry in labelled else "unlabelled" for entry in entries)
     summary = ", ".join(f"{split_counts[split]} {split}" for split in (*SPLITS, "unlabelled") if split_counts[split])
     print(f"{run.sheet_path} lists the slides ({summary}); edit it to change cases, splits or scales")
     cli.exit_if_any(failed, len(entries))
-    if label_counts and (absent := [name for name in study.classes if name not in label_counts]):
+    needs_labels = label_counts and not any(restain_of(entry, entries, study) for entry in entries)
+    if needs_labels and (absent := [name for name in study.classes if name not in label_counts]):
         raise InputError(f"no slide has a label of {' or '.join(absent)}; the files have {', '.join(label_counts)}")
 
 

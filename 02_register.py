@@ -5,24 +5,28 @@
     python 02_register.py runs/pair --moving IHC.svs --guides in_HE.csv in_IHC.csv    # rescue a failed pair
 
 Then look at RUN/registration/<moving>/overlay.jpg: edges and lumina should show no green or magenta fringe.
+In the epithelium study, look at mask.jpg beside it too: the outline of what the re-stain's DAB marks.
 Files of points have the columns X and Y, in level-0 pixels.
 """
 
 import argparse
 import time
+from collections import defaultdict
 from pathlib import Path
+
+import numpy as np
 
 from lib import cli
 from lib.annotations.geojson import write_geojson
 from lib.annotations.points import read_points, write_points
+from lib.epithelium.restains import current_mask, make_mask, restain_of
 from lib.errors import InputError
 from lib.intake import settle_scale
-from lib.registration.pair import register_pair
-from lib.registration.store import pairs_of
+from lib.registration.store import Pair, pairs_of, parts_of
 from lib.run import Run
 from lib.sheet import Entry, absolute, option_source
 from lib.slides import Slide
-from lib.stains import given_stains
+from lib.study import MaskStudy
 
 
 def main() -> None:
@@ -57,6 +61,15 @@ def main() -> None:
         raise InputError("--mpp goes with --fixed and --moving; to change a slide's scale, edit the run's slides.csv")
     run.save_entries(entries)
 
+    def mask_from_dab(pair: Pair) -> str:
+        """In a study of masks, the DAB of a cytokeratin re-stain becomes the H&E's label."""
+        if not run.study_path.is_file() or not isinstance(study := run.study(), MaskStudy):
+            return ""
+        if restain_of(pair.fixed, entries, study) != pair.moving:
+            return f"; a marker, since '{pair.moving.stain}' is none of the study's restaining.stains"
+        record = current_mask(run, pair, study) or make_mask(run, pair, study)
+        return f"; a mask from DAB over {np.median(list(record.thresholds.values())):.2f}"
+
     def register(entry: Entry) -> str:
         started, pair = time.perf_counter(), pairs[entry.name]
         with Slide(pair.fixed.slide, pair.fixed.mpp) as fixed, Slide(entry.slide, entry.mpp) as moving:
@@ -65,9 +78,12 @@ def main() -> None:
             for kind in ("guides", "landmarks"):
                 if paths := getattr(args, kind):
                     pair.keep_points(kind, read_points(paths[0], fixed.size_l0), read_points(paths[1], moving.size_l0))
-            if (record := pair.current_record()) is None:
-                stains = given_stains(pair.fixed.stain_vectors), given_stains(entry.stain_vectors)
-                record = pair.save(register_pair(fixed, moving, pair.points("guides"), stains), fixed.size_l0)
+            if (parts := parts_of(run, pair)) != [pair]:
+                if args.points or args.guides or args.landmarks:
+                    raise InputError("a TMA is registered core by core, and takes no --points, --guides or --landmarks")
+                cores = register_cores(parts, fixed, moving)
+                return f"on {pair.fixed.name}, {cores}{mask_from_dab(pair)}; {time.perf_counter() - started:.1f} s"
+            record = pair.register(fixed, moving)
 
         # Points and labels cross over only if the pair has not failed.
         transform = pair.transform()
@@ -77,15 +93,27 @@ def main() -> None:
             carried = [a._replace(shape_l0=transform.shape_to_moving(a.shape_l0)) for a in run.annotations(pair.fixed)]
             write_geojson(pair.folder / "annotations.geojson", carried)
         quality = record.quality
-        seconds = time.perf_counter() - started
+        mask, seconds = mask_from_dab(pair), time.perf_counter() - started
         verdict = "which the images do not confirm" if quality.status == "guided" else f"quality {quality.score:.1f}"
-        return f"on {pair.fixed.name} by {quality.method}, {verdict}; {scales}; {seconds:.1f} s"
+        return f"on {pair.fixed.name} by {quality.method}, {verdict}{mask}; {scales}; {seconds:.1f} s"
 
     failed = cli.for_each_slide([pair.moving for pair in pairs.values()], register)
     run.save_entries(entries)
     if len(failed) < len(pairs):
         print(f"the transforms and overlays are in {run.folder / 'registration'}")
     cli.exit_if_any(failed, len(pairs))
+
+
+def register_cores(parts: list[Pair], fixed: Slide, moving: Slide) -> str:
+    """Cores shift and turn each by itself. One that fails is listed and left out, and the others go on."""
+    names = defaultdict(list)
+    for part in parts:
+        status = "lost" if part.status() == "lost" else part.register(fixed, moving).quality.status
+        names[status].append(part.core_name)
+    if not names["ok"]:
+        raise InputError(f"no core of {moving.path.name} could be registered; is it a re-stain of {fixed.path.name}?")
+    left_out = "".join(f"; {status}: {', '.join(names[status])}" for status in ("failed", "lost") if names[status])
+    return f"{len(names['ok'])} of {len(parts)} cores{left_out}"
 
 
 def named_slides(args: argparse.Namespace) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""Step 3: train a Faster R-CNN on the labelled slides, and export it for step 4.
+"""Step 3: train the study's R-CNN or U-Net on the labelled slides, and export it for step 4.
 
     python 03_train.py runs/mine
     python 03_train.py runs/mine --minutes 10
@@ -10,25 +10,33 @@ never opened. If training is stopped, the same command goes on from the last che
 import importlib.util
 import os
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
+import shapely
 from msgspec.structs import replace
 
 from lib import cli
 from lib.annotations.shapes import Labels
 from lib.crops import CropSampler, CropSource
-from lib.detection import Predict, detect_slide
+from lib.epithelium.restains import is_labelled, labels_of
 from lib.errors import InputError
 from lib.files import file_digest, fingerprint
-from lib.metrics import Comparison, Matches, average_precision, precision_recall_f1, trusted_threshold
 from lib.models.card import Card, SlideUsed, is_trained, load_model, save_model
 from lib.models.runtime import onnx_predict
+from lib.patches import PatchSampler, PatchSource
 from lib.run import Run
+from lib.sheet import Entry
 from lib.slides import Slide
-from lib.tissue import TISSUE_MPP, tissue_mask
+from lib.study import MaskStudy, Study
+from lib.validation import validate_boxes, validate_masks
 
 SET_UP_AND_EXPORT_SECONDS = 45
 CALIBRATION_BATCHES = 12
+
+Source = TypeVar("Source", CropSource, PatchSource)
 
 
 def main() -> None:
@@ -42,13 +50,11 @@ def main() -> None:
         study = replace(study, training=replace(study.training, minutes=args.minutes))
 
     # The labelled slides, and whether a model has been made from them already.
-    entries = [
-        entry for entry in run.entries() if entry.annotations and entry.split != "test" and not study.inherits(entry)
-    ]
-    labels = {entry.name: Labels.of(run.annotations(entry), study.classes) for entry in entries}
-    train_entries = [entry for entry in entries if entry.split == "train"]
-    val_entries = [entry for entry in entries if entry.split == "val"]
-    if not train_entries:
+    everything = run.entries()
+    entries = [entry for entry in everything if is_labelled(entry, everything, study) and entry.split != "test"]
+    labels = {entry.name: labels_of(run, entry, everything, study) for entry in entries}
+    train_slides = [(entry, labels[entry.name]) for entry in entries if entry.split == "train"]
+    if not train_slides:
         raise InputError(f"{run.sheet_path} has no labelled slide in the train split: add some with 01_prepare_data.py")
     data = [
         SlideUsed(
@@ -57,10 +63,10 @@ def main() -> None:
         for each in entries
     ]
     inputs_digest = fingerprint(
-        [study.classes, study.mpp, study.tiling.coarsening, study.network],
+        [study.classes, study.mpp, getattr(study.tiling, "coarsening", 1), study.network],
         replace(study.training, minutes=0),
         [(used.digest, used.split) for used in data],
-        [(entry.mpp, run.path("annotations", entry, ".geojson").read_bytes()) for entry in entries],
+        [(entry.mpp, label_bytes(run, entry, labels[entry.name], study)) for entry in entries],
     )
     if is_trained(run.model_dir):
         _, card = load_model(run.model_dir)
@@ -71,55 +77,38 @@ def main() -> None:
     if not importlib.util.find_spec("official"):
         raise InputError("training needs TensorFlow and its Model Garden: pip install '.[train]'")
 
-    # Crops are drawn from the train slides as training goes.
-    sources = []
-    for entry in train_entries:
-        with Slide(entry.slide, entry.mpp) as slide:
-            sources.append(CropSource(slide, labels[entry.name], study.mpp, run.folder))
-    sampler = CropSampler(sources, study)
-
-    # Validation is steps 4 and 5 on the val slides. While the network is unsure, second looks would take too long.
-    def validate(predict: Predict, second_looks: int = 0) -> Matches:
-        settings = replace(study, tiling=replace(study.tiling, second_looks=second_looks))
-        matches = []
-        for entry in val_entries:
-            with Slide(entry.slide, entry.mpp, study.mpp) as slide:
-                overview = slide.overview(TISSUE_MPP)
-                found = detect_slide(slide, overview, tissue_mask(overview, TISSUE_MPP), predict, settings)
-            matches.append(Comparison.of(found, labels[entry.name], study.scoring).matches())
-        return Matches.pool(matches)
-
-    can_validate = any(len(labels[entry.name].boxes_l0) for entry in val_entries)
+    # Crops are drawn from the train slides as training goes. Validation is steps 4 and 5 on the val slides.
+    sampler: CropSampler | PatchSampler
+    val_slides = [(entry, labels[entry.name]) for entry in entries if entry.split == "val"]
+    if isinstance(study, MaskStudy):
+        sampler = PatchSampler(list(sources(PatchSource, train_slides, study.mpp, run.folder)), study)
+        validate = partial(validate_masks, val_slides, study)
+    else:
+        sampler = CropSampler(list(sources(CropSource, train_slides, study.mpp, run.folder)), study)
+        validate = partial(validate_boxes, val_slides, study)
+    threshold, can_validate = study.scoring.default_threshold, any(len(each.boxes_l0) for _, each in val_slides)
     if not can_validate:
-        print(
-            f"no labels in the val split: keeping the last weights, and the threshold {study.scoring.default_threshold}"
-        )
+        print(f"no labels in the val split: keeping the last weights, and the threshold {threshold}")
 
     # TensorFlow takes seconds to load, so it waits until the input has been checked.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     from lib.models.export import to_int8, to_onnx
-    from lib.models.trainer import Trainer
+    from lib.models.trainer import DetectorTrainer, UNetTrainer
     from lib.models.training import train
 
-    trainer = Trainer(study)
-    print(f"training on {len(train_entries)} slides for up to {study.training.minutes:g} minutes ({trainer.device})")
+    trainer = (UNetTrainer if isinstance(study, MaskStudy) else DetectorTrainer)(study, sampler)
+    print(f"training on {len(train_slides)} slides for up to {study.training.minutes:g} minutes ({trainer.device})")
     seconds = 60 * study.training.minutes
     seconds = max(seconds / 2, seconds - (time.monotonic() - started) - SET_UP_AND_EXPORT_SECONDS)
-    progress = train(
-        trainer, sampler, study.training, validate if can_validate else None, seconds, run.model_dir, inputs_digest
-    )
+    quick_validate = partial(validate, is_final=False) if can_validate else None
+    progress = train(trainer, quick_validate, seconds, run.model_dir, inputs_digest)
 
     # The threshold is chosen on the exported model, since that is the one that step 4 runs.
     model = to_onnx(trainer.graph)
     if study.network.int8:
-        model = to_int8(model, [crop.rgb for _ in range(CALIBRATION_BATCHES) for crop in sampler.batch()])
-    threshold, scores = study.scoring.default_threshold, {}
-    if can_validate:
-        matches = validate(onnx_predict(model), study.tiling.second_looks)
-        threshold = round(trusted_threshold(matches, threshold), 3)
-        rates = np.append(precision_recall_f1(matches.counts(threshold)), average_precision(matches))
-        names = ("val_precision", "val_recall", "val_f1", "val_average_precision")
-        scores = dict(zip(names, rates.round(4).tolist(), strict=True))
+        model = to_int8(model, [rgb for _ in range(CALIBRATION_BATCHES) for rgb in trainer.sample_images()])
+    verdict = validate(onnx_predict(model), is_final=True) if can_validate else None
+    threshold, scores = (verdict.threshold, verdict.scores) if verdict else (threshold, {})
 
     card = Card(
         threshold=threshold,
@@ -134,6 +123,20 @@ def main() -> None:
     save_model(run.model_dir, model, card)
     val_f1 = f", val F {scores['val_f1']:.3f}" if scores else ""
     print(f"{run.model_dir}: {progress.step} steps, threshold {threshold:.2f}{val_f1}")
+
+
+def label_bytes(run: Run, entry: Entry, labels: Labels, study: Study) -> bytes:
+    if isinstance(study, MaskStudy):
+        return b"".join(shapely.to_wkb([*labels.outlines_l0, labels.unlabelled_l0]))
+    return run.path("annotations", entry, ".geojson").read_bytes()
+
+
+def sources(
+    kind: Callable[..., Source], slides: list[tuple[Entry, Labels]], mpp: float, folder: Path
+) -> Iterator[Source]:
+    for entry, labels in slides:
+        with Slide(entry.slide, entry.mpp) as slide:
+            yield kind(slide, labels, mpp, folder)
 
 
 if __name__ == "__main__":

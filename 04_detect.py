@@ -1,4 +1,4 @@
-"""Step 4: find the objects on whole slides, and write them for QuPath.
+"""Step 4: find the objects, or the epithelium, on whole slides, and write them for QuPath.
 
     python 04_detect.py runs/quick --model glomeruli --slides biopsy.svs scans/    # no labels, no training
     python 04_detect.py runs/mine                                                  # the run's own model and slides
@@ -19,11 +19,14 @@ from lib.files import file_digest, fingerprint
 from lib.intake import import_labels, settle_scale
 from lib.models.card import find_model, load_model
 from lib.models.runtime import onnx_predict
-from lib.results import Detector, current_record, save_detections
+from lib.pyramids import mask_from
+from lib.results import Detector, current_record, save_detections, save_mask, tiling_of
 from lib.run import Run
+from lib.segmentation import segment_slide
 from lib.sheet import Entry
 from lib.slides import Slide
 from lib.splits import assign_splits
+from lib.study import MaskStudy
 from lib.tissue import TISSUE_MPP, area_mm2, tissue_mask
 
 
@@ -41,11 +44,11 @@ def main() -> None:
     model, card = load_model(find_model(args.model or str(run.model_dir)))
     is_new_run = not run.study_path.is_file()
     study = card.study if is_new_run else msgspec.structs.replace(run.study(), mpp=card.study.mpp)
-    if study.classes != card.study.classes:
+    if study.classes != card.study.classes or type(study) is not type(card.study):
         raise InputError(
             f"the model finds {', '.join(card.study.classes)}, but this run is of {', '.join(study.classes)}"
         )
-    detector = Detector(args.model or "", fingerprint(model), study.tiling, args.threshold or card.threshold)
+    detector = Detector(args.model or "", fingerprint(model), tiling_of(study), args.threshold or card.threshold)
     predict = onnx_predict(model)
     trained_on = {used.digest for used in card.data if used.split == "train"}
 
@@ -54,7 +57,7 @@ def main() -> None:
     newcomers = find_slides(args.slides, args.mpp, pair_labels=False)
     entries = run.entries_with(newcomers) if newcomers else run.entries()
     with_new_labels = {entry.slide for entry in newcomers if entry.annotations}
-    assign_splits([entry for entry in entries if entry.slide in with_new_labels or entry.split], shares=None)
+    assign_splits(entries, [entry for entry in entries if entry.slide in with_new_labels], shares=None)
     if is_new_run:
         run.save_study(study)
 
@@ -74,10 +77,18 @@ def main() -> None:
                 import_labels(run, entry, study, slide, tissue)
             if is_done:
                 return "done already"
-            # A sliding window over the tissue, merged across its seams.
-            candidates_l0 = detect_slide(slide, overview, tissue, predict, study)
-        found = save_detections(run, entry, study, candidates_l0, detector, file_digest(entry.slide) in trained_on)
-        counts = ", ".join(f"{sum(found.classes == index)} {name}" for index, name in enumerate(study.classes))
+            # A sliding window over the tissue, averaged or merged across its seams.
+            is_seen = file_digest(entry.slide) in trained_on
+            if isinstance(study, MaskStudy):
+                mask = mask_from(
+                    segment_slide(slide, tissue, predict, study, detector.threshold), slide.size_at(study.mpp)
+                )
+                counts = f"{save_mask(run, entry, study, mask, detector, is_seen):.2f} mm² of {study.classes[0]}"
+            else:
+                found = save_detections(
+                    run, entry, study, detect_slide(slide, overview, tissue, predict, study), detector, is_seen
+                )
+                counts = ", ".join(f"{sum(found.classes == index)} {name}" for index, name in enumerate(study.classes))
         return f"{counts} in {area_mm2(tissue, TISSUE_MPP):.1f} mm²; {scale}; {time.perf_counter() - started:.1f} s"
 
     run.save_entries(entries)

@@ -3,58 +3,81 @@
     python 05_evaluate.py runs/mine
 
 A detection and a label match one to one: by IoU (Kawazoe et al.) or by point in box (Budelmann et al.). Counts are
-summed over slides before precision, recall and F are taken. Report the test split: the others have shaped the model.
+summed over slides before precision, recall and F are taken. Masks are scored pixel by pixel (Brázdil et al.).
+Report the test split: the others have shaped the model.
 """
+
+import numpy as np
+import pandas as pd
 
 from lib import cli
 from lib.annotations.shapes import Labels
+from lib.epithelium.borders import border_rows
+from lib.epithelium.restains import is_labelled, labels_of, restain_of
+from lib.epithelium.scores import RATES, score_tables
 from lib.errors import InputError
 from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
 from lib.files import write_table
+from lib.mask_metrics import pixel_counts
 from lib.metrics import Comparison, lenient_counts
+from lib.pyramids import opened_mask
+from lib.rasters import scaled, traced
 from lib.registration.scoring import registration_table
-from lib.registration.store import Pair, pairs_of
-from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery
+from lib.registration.store import Pair, pairs_of, parts_of
+from lib.report.epithelium import report_mask_scores
+from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery, outline_picture
 from lib.report.page import SlidePictures, report_evaluation, report_registration
 from lib.results import load_record, only_detector
 from lib.run import Run
 from lib.sheet import Entry
 from lib.slides import Slide
+from lib.study import BoxStudy, MaskStudy
+from lib.tissue import TISSUE_MPP, tissue_mask
+from lib.tma.cores import areas_of
 
 
 def main() -> None:
     run = Run(cli.parser_for(__doc__).parse_args().run)
     entries = run.entries()
-    pairs, labelled = pairs_of(run, entries), [entry for entry in entries if entry.annotations]
-    labelled = [entry for entry in labelled if not run.study().inherits(entry)]
+    study, pairs = run.study() if run.study_path.is_file() else None, pairs_of(run, entries)
+    parts = [part for pair in pairs for part in parts_of(run, pair)]
     if pairs:
-        score_registrations(run, pairs)
-    if labelled:
-        score_detections(run, labelled)
+        restains = [pair for pair in pairs if study and restain_of(pair.fixed, entries, study) == pair.moving]
+        borders = [row for pair in restains if isinstance(study, MaskStudy) for row in border_rows(run, pair, study)]
+        score_registrations(run, parts, pd.DataFrame(borders).round(3) if borders else None)
+    labelled = [entry for entry in entries if study and is_labelled(entry, entries, study)]
+    if not all(entry.split for entry in labelled):
+        raise InputError(f"some labelled slides have no split: run 01_prepare_data.py {run.folder} first")
+    # Every labelled slide is scored, or none: a subset must not pass for the whole.
+    if labelled and isinstance(study, MaskStudy):
+        score_masks(run, study, labelled)
+    elif labelled and isinstance(study, BoxStudy):
+        score_detections(run, study, labelled)
     if pairs or labelled:
         print(f"the report is {run.folder / 'report' / 'index.html'}")
     else:
         print("no slide has labels, so there is nothing to score: add labels with 01_prepare_data.py, or go on with 06")
-    if unregistered := [pair.moving.name for pair in pairs if pair.current_record() is None]:
+    if unregistered := dict.fromkeys(part.moving.name for part in parts if part.status() == "not registered"):
         raise InputError(f"not registered, or changed since: {', '.join(unregistered)}; run 02_register.py first")
 
 
-def score_registrations(run: Run, pairs: list[Pair]) -> None:
+def score_registrations(run: Run, pairs: list[Pair], borders: pd.DataFrame | None) -> None:
     table = registration_table(pairs)
     write_table(run.folder / "evaluation" / "registration.csv", table)
-    for row in table.to_dict("records"):
+    for row in table[(table["core"] == "") | (table["status"] != "ok")].to_dict("records"):
         errors = f"median TRE {row['median_tre_um']:.1f} µm, rTRE {row['median_rtre']:.4f}"
         scores = f"{errors} over {row['landmarks']} landmarks" if row["landmarks"] else "no landmarks"
-        print(f"{row['moving']} on {row['fixed']}: {row['status']}, {scores}")
-    report_registration(run, pairs, table)
+        print(f"{row['moving']}{row['core'] and ' '}{row['core']} on {row['fixed']}: {row['status']}, {scores}")
+    (path := run.folder / "evaluation" / "border.csv").unlink(missing_ok=True)
+    if borders is not None:
+        write_table(path, borders)
+        for method, rows in borders.groupby("method"):
+            mean_um = np.average(rows["mean_um"], weights=rows["points"])
+            print(f"masks by {method}: {mean_um:.2f} µm from {rows['points'].sum()} border points, on average")
+    report_registration(run, pairs, table, borders)
 
 
-def score_detections(run: Run, entries: list[Entry]) -> None:
-    study = run.study()
-    if not all(entry.split for entry in entries):
-        raise InputError(f"some labelled slides have no split: run 01_prepare_data.py {run.folder} first")
-
-    # Every labelled slide is scored, or none: a subset must not pass for the whole.
+def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
     slides, records = [], []
     for entry in entries:
         labels = Labels.of(run.annotations(entry), study.classes)
@@ -77,11 +100,9 @@ def score_detections(run: Run, entries: list[Entry]) -> None:
     for row in metrics[(metrics["slide"] == "all") & ((metrics["class"] != "mean") | (len(study.classes) > 1))].to_dict(
         "records"
     ):
-        seen = row["slides_seen_in_training"] if row["split"] != "train" else 0
         print(
             f"{row['split']:>5} {row['class']}: F {row['f1']:.3f}, precision {row['precision']:.3f}, "
-            f"recall {row['recall']:.3f} ({row['tp']} hit, {row['fp']} false, {row['fn']} missed)"
-            + (f"; no fair score, as the model was trained on {seen} of these slides" if seen else "")
+            f"recall {row['recall']:.3f} ({row['tp']} hit, {row['fp']} false, {row['fn']} missed){unfairness(row)}"
         )
 
     # Pictures of the mistakes, some of which will be mistakes of the labels.
@@ -97,6 +118,38 @@ def score_detections(run: Run, entries: list[Entry]) -> None:
         summary = f"{scored.entry.split}: {len(hits)} hit, {len(false_alarms)} false, {len(misses)} missed"
         pictures.append(SlidePictures(scored.entry.name, summary, overlay, galleries))
     report_evaluation(run, study, detector, metrics, by_stain, curves, pictures)
+
+
+def score_masks(run: Run, study: MaskStudy, entries: list[Entry]) -> None:
+    rows, records, pictures = [], [], []
+    for entry in entries:
+        labels = labels_of(run, entry, run.entries(), study)
+        records.append(record := load_record(run, entry, study))
+        with (
+            Slide(entry.slide, entry.mpp, study.mpp) as slide,
+            opened_mask(run.path("masks", entry, ".ome.tif")) as (mask, mpp),
+        ):
+            tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
+            for core, area_l0 in areas_of(run, entry, slide.size_l0).items():
+                counts = pixel_counts(mask, mpp, labels, tissue, slide.mpp, area_l0)
+                rows.append((entry.split, entry.name, core, record.seen_in_training, *counts))
+            if entry.split != "train":
+                found_l0 = scaled(np.array([*traced(mask)], object), mpp / slide.mpp)
+                overlay = outline_picture(slide, {FALSE_ALARM: labels.outlines_l0, HIT: found_l0})
+                pictures.append(SlidePictures(entry.name, entry.split, overlay, {}))
+    metrics, units = score_tables(rows, study.classes[0])
+    detector = only_detector(records)
+    write_table(run.folder / "evaluation" / "metrics.csv", metrics)
+    write_table(run.folder / "evaluation" / "metrics_by_core.csv", units)
+    for row in metrics[metrics["slide"] == "all"].to_dict("records"):
+        rates = (f"{rate} {row[rate]:.3f} (mean {row[f'{rate}_mean']:.3f} ± {row[f'{rate}_sd']:.3f})" for rate in RATES)
+        print(f"{row['split']:>5}: {', '.join(rates)}{unfairness(row)}")
+    report_mask_scores(run, study, detector, metrics, units, pictures)
+
+
+def unfairness(row: dict) -> str:
+    seen = row["slides_seen_in_training"] if row["split"] != "train" else 0
+    return f"; no fair score, as the model was trained on {seen} of these slides" if seen else ""
 
 
 if __name__ == "__main__":

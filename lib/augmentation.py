@@ -19,6 +19,25 @@ def recolour(rgb: np.ndarray, glass_rgb: np.ndarray, rng: np.random.Generator, r
     return np.clip(256 * np.exp(-density - glass_density) - 1, 0, 255).astype(np.uint8)
 
 
+def jitter_colours(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Brázdil et al.'s changes of brightness, contrast, hue and saturation, in steps of 1/256."""
+    hue, saturation, value = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL))
+    hsv = [hue + np.uint8(rng.integers(-64, 65) % 256), cv2.add(saturation, np.array([rng.uniform(-10, 10)])), value]
+    shifted, contrast = cv2.cvtColor(cv2.merge(hsv), cv2.COLOR_HSV2RGB_FULL), rng.uniform(0.7, 1.3)
+    return cv2.addWeighted(shifted, contrast, shifted, 0, (1 - contrast) * shifted.mean() + rng.uniform(-64, 64))
+
+
+def bend(images: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+    """Square images, all through one smooth deformation."""
+    side, grain = len(images[0]), int(rng.integers(3, 8))
+    shifts = rng.standard_normal((grain, grain, 2), np.float32) * (rng.uniform(0.05, 0.18) * side / grain)
+    xs, ys = (
+        np.indices((side, side), np.float32)[::-1] + cv2.resize(shifts, (side, side), interpolation=cv2.INTER_CUBIC).T
+    )
+    xs, ys = np.ascontiguousarray(xs), np.ascontiguousarray(ys)
+    return [cv2.remap(image, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for image in images]
+
+
 def damage(rgb: np.ndarray, glass_rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The same tissue with small tears, or with a fold or a stretch that was cut too thick."""
     height, width = rgb.shape[:2]

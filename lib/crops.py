@@ -1,6 +1,5 @@
 """Training crops, drawn afresh from the slides at every step."""
 
-import tempfile
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,25 +10,26 @@ import cv2
 import numpy as np
 import shapely
 
-from .affine import MIRROR, apply_affine, linear_about, rotation, scale_of
+from .affine import MIRROR, apply_affine, linear_about, scale_of
 from .annotations.shapes import Labels, object_outline
 from .augmentation import damage, recolour, rescan, with_blood, with_steatosis
 from .boxes import Boxes
+from .crop_source import CachedImage, random_glass, random_spot, random_view, square
 from .errors import InputError
 from .slides import Slide
-from .study import Study
+from .study import BoxStudy
 from .tiling import round_up_to_stride
 from .tissue import TISSUE_MPP, glass_colour, tissue_mask
 
 IGNORE_CELL_PX = 4
 MIN_VISIBLE_SHARE = 0.3  # less of an object than this is neither target nor background
-CUT_SHARE = 0.15  # of crops that get a straight edge to glass, as biopsies and small images have
+CUT_SHARE = 0.15  # of crops that get a straight edge to glass
 DAMAGE_SHARE, SHOW_THROUGH_SHARE = 0.3, 0.4
 HARD_NEGATIVE_SCORES = (0.3, 0.9)  # what scores higher still is mostly an object that the labels missed
 FAR_SHARE = 0.25  # of crops seen from afar, if the study scans so too
+CLOSE_UP_SHARE = 0.15  # large objects are few, and size alone must not come to tell their class
 FAR_TARGET_PX = 30  # from afar, smaller objects are neither target nor background
 POINT_RADIUS_UM = 100  # a point has no box to learn: this far around it is neither target nor background
-OVERSAMPLING = 1.2  # turning and enlarging would blur pixels kept at the network's own scale
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,12 @@ class Crop:
 
 
 class CropSource:
-    """One labelled slide. Its pixels wait in a nameless file in `scratch_dir`, so that memory need not hold them."""
+    """One labelled slide, and the spots that crops may show."""
 
     def __init__(self, slide: Slide, labels: Labels, mpp: float, scratch_dir: Path) -> None:
         labels = labels.without_points(POINT_RADIUS_UM / slide.mpp)
         self.labels, self.slide_mpp = labels, slide.mpp
-        self.cache_mpp = max(slide.mpp, mpp / OVERSAMPLING)
-        width, height = slide.size_at(self.cache_mpp)
-        with tempfile.TemporaryFile(dir=scratch_dir) as file:
-            self.rgb = np.memmap(file, np.uint8, "w+", shape=(height, width, 3))
-        for top in range(0, height, 512):
-            size_px = (width, min(512, height - top))
-            self.rgb[top : top + 512] = slide.read((0, top * self.cache_mpp / slide.mpp), size_px, self.cache_mpp)
-
+        self._image = CachedImage(slide, slide.read, mpp, scratch_dir)
         overview = slide.overview(TISSUE_MPP)
         self.glass_rgb = glass_colour(overview)
         spots_l0 = (np.argwhere(tissue_mask(overview, TISSUE_MPP)[::4, ::4])[:, ::-1] * 4 + 2) * TISSUE_MPP / slide.mpp
@@ -65,26 +58,13 @@ class CropSource:
         self.tree = shapely.STRtree(self.outlines_l0)
 
     def warp(self, to_l0: np.ndarray, side_px: int) -> np.ndarray:
-        to_cache = to_l0 * self.slide_mpp / self.cache_mpp
-        # OpenCV takes no source wider than 32,767 px.
-        corners = apply_affine(to_cache, _square(side_px))
-        limit = np.subtract(self.rgb.shape[1::-1], 1)
-        x0, y0 = np.clip(corners.min(axis=0) - 2, 0, limit).astype(int)
-        x1, y1 = np.clip(corners.max(axis=0) + 2, 0, limit).astype(int) + 1
-        to_cache[:, 2] -= (x0, y0)
-        region: np.ndarray = self.rgb[y0:y1, x0:x1]
-        if 1 < (bin_px := int(scale_of(to_cache) / OVERSAMPLING)) <= min(region.shape[:2]):
-            region = cv2.resize(region, None, fx=1 / bin_px, fy=1 / bin_px, interpolation=cv2.INTER_AREA)
-            to_cache /= bin_px
-        to_cache[:, 2] += to_cache[:, :2].sum(axis=1) / 2 - 0.5  # it puts whole numbers at pixel centres
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(region, to_cache, (side_px, side_px), flags=flags, borderValue=self.glass_rgb.tolist())
+        return self._image.warp(to_l0, side_px, self.glass_rgb)
 
 
 class CropSampler:
     """Draws crops on objects, on earlier mistakes and anywhere on tissue, in the study's shares."""
 
-    def __init__(self, sources: Sequence[CropSource], study: Study) -> None:
+    def __init__(self, sources: Sequence[CropSource], study: BoxStudy) -> None:
         self._sources, self._study = sources, study
         self.reseed(step=0)
         self.side_px = round_up_to_stride(study.px(study.training.crop_um))
@@ -113,6 +93,8 @@ class CropSampler:
         if kind > 1 - training.hard_negative_share and len(self._hard_negatives) > 50:
             return self._hard_negatives[rng.integers(len(self._hard_negatives))]
         zoom = max(far_zooms) ** rng.uniform(0.2, 1) if far_zooms and rng.random() < FAR_SHARE else 1.0
+        if far_zooms and zoom == 1 and rng.random() < CLOSE_UP_SHARE:
+            zoom = rng.uniform(0.45, 0.8)
         min_um = FAR_TARGET_PX * self._study.mpp * zoom if zoom > 1 else 0
         on_objects = [
             source.objects_l0.centres[source.objects_l0.sizes.max(axis=1) * source.slide_mpp >= min_um]
@@ -128,10 +110,8 @@ class CropSampler:
         spots = (
             on_objects if (is_on_object and any(map(len, on_objects))) or not any(map(len, elsewhere)) else elsewhere
         )
-        # The root keeps one large section from drowning the look of the small ones.
-        weights = np.sqrt([len(each) for each in spots])
-        index = self._rng.choice(len(spots), p=weights / weights.sum())
-        return self._sources[index], spots[index][self._rng.integers(len(spots[index]))]
+        index, spot = random_spot(spots, self._rng)
+        return self._sources[index], spot
 
     @cached_property
     def _grid_centres_l0(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -157,15 +137,9 @@ class CropSampler:
         )
 
     def _view_of(self, source: CropSource, spot_l0: np.ndarray, zoom: float) -> np.ndarray:
-        """A random turn, mirror, zoom and stretch that has the spot in sight, as a (2, 3) affine to level 0."""
-        rng, side = self._rng, self.side_px
-        study = self._study
+        rng, study = self._rng, self._study
         mpp = zoom * study.mpp * study.tiling.coarsening ** rng.random() * study.training.max_zoom ** rng.uniform(-1, 1)
-        stretch = np.diag([np.exp(rng.uniform(-0.15, 0.15)), rng.choice([-1, 1])])
-        linear = (
-            rotation(rng.uniform(0, 2 * np.pi)) @ stretch @ rotation(rng.uniform(0, 2 * np.pi)) * mpp / source.slide_mpp
-        )
-        return linear_about(linear, side * rng.uniform(0.1, 0.9, 2), spot_l0)
+        return random_view(spot_l0, mpp / source.slide_mpp, self.side_px, rng)
 
     def _random_crop(self) -> Crop:
         rng, side, training = self._rng, self.side_px, self._study.training
@@ -184,9 +158,7 @@ class CropSampler:
         visible = shapely.box(0, 0, side, side)
         glass = None
         if rng.random() < CUT_SHARE:
-            glass = side / 2 + (_square(3 * side) + np.array([side * rng.uniform(0, 0.5), -1.5 * side])) @ rotation(
-                rng.uniform(0, 2 * np.pi)
-            )
+            glass = random_glass(side, rng)
             cv2.fillConvexPoly(rgb, glass.round().astype(np.int32), source.glass_rgb.tolist(), cv2.LINE_AA)
             visible -= shapely.Polygon(glass)
         rgb = recolour(rgb, source.glass_rgb, rng, training.restain_share)
@@ -207,7 +179,7 @@ class CropSampler:
 
     def _outlines_in(self, source: CropSource, to_l0: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the objects near a view, and their outlines in its pixels."""
-        near = source.tree.query(shapely.Polygon(apply_affine(to_l0, _square(self.side_px))))
+        near = source.tree.query(shapely.Polygon(apply_affine(to_l0, square(self.side_px))))
         from_l0 = cv2.invertAffineTransform(to_l0)
         return near, shapely.transform(source.outlines_l0[near], lambda xy: apply_affine(from_l0, xy))
 
@@ -225,11 +197,7 @@ class CropSampler:
         boxes = Boxes.of(shapely.bounds(seen), source.labels.boxes_l0.classes[near])
         is_target = shapely.area(seen) >= MIN_VISIBLE_SHARE * shapely.area(outlines)
         is_target &= source.labels.covers(source.labels.boxes_l0.centres[near]) & (boxes.sizes.min(axis=1) >= 6)
-        is_target &= (boxes.sizes.max(axis=1) >= FAR_TARGET_PX) | (zoom == 1)
+        is_target &= (boxes.sizes.max(axis=1) >= FAR_TARGET_PX) | (zoom <= 1)
         for x0, y0, x1, y1 in (boxes.xyxy[~is_target & ~shapely.is_empty(seen)] / IGNORE_CELL_PX).astype(int):
             is_ignored[y0 : y1 + 1, x0 : x1 + 1] = True
         return boxes[is_target], is_ignored
-
-
-def _square(side: float) -> np.ndarray:
-    return side * np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)

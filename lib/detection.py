@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from .boxes import Boxes, iou
-from .cores import CORE_COUNT
 from .merging import merge_by_interior, merge_scales, merge_windows, without_repeats
+from .parallel import CORE_COUNT
 from .slides import Slide
-from .study import Study
+from .study import BoxStudy
 from .tiling import STRIDE_PX, Window, windows_over
 from .tissue import TISSUE_MPP, stain_centre
 
@@ -25,7 +25,7 @@ FAR_OBJECT_PX = 44  # what is smaller from afar is left to the closer scan
 
 
 def detect_slide(
-    slide: Slide, overview: np.ndarray, tissue: np.ndarray, predict: Predict, study: Study, shift_px: int = 0
+    slide: Slide, overview: np.ndarray, tissue: np.ndarray, predict: Predict, study: BoxStudy, shift_px: int = 0
 ) -> Boxes:
     """Every candidate object on the tissue, with its score, in level-0 pixels.
 
@@ -42,7 +42,13 @@ def detect_slide(
 
 
 def _detect_at(
-    zoom: float, slide: Slide, overview: np.ndarray, tissue: np.ndarray, predict: Predict, study: Study, shift_px: int
+    zoom: float,
+    slide: Slide,
+    overview: np.ndarray,
+    tissue: np.ndarray,
+    predict: Predict,
+    study: BoxStudy,
+    shift_px: int,
 ) -> Boxes:
     """Windows sweep the tissue at a coarse scale, then each doubtful box gets a closer look.
 

@@ -13,7 +13,7 @@ CORE_SLACK_PX = 12  # two windows may each put a centre just beyond their own si
 EDGE_PX = 3
 PART_SHARE = 0.6  # of a box's area: this much inside another box, it is a part of that object
 SURE_SCORE = 0.5
-SEEN_WHOLE_IOU, OVERRULING_IOU = 0.7, 0.25  # of a near box with a far one: of its class, and of another
+SEEN_WHOLE_IOU, SAME_PLACE_IOU = 0.7, 0.25  # of a near box with a far one
 
 
 def merge_windows(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxes:
@@ -66,11 +66,14 @@ def merge_by_interior(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxe
 
 
 def merge_scales(near: Boxes, far: Boxes) -> Boxes:
-    """Add what a scan from further away has found. It sees large objects whole, but knows less of what they are."""
-    sure = near[near.scores >= SURE_SCORE]
-    enough = np.where(far.classes[:, None] == sure.classes, SEEN_WHOLE_IOU, OVERRULING_IOU)
-    is_seen_whole = np.any(iou(far.xyxy, sure.xyxy) >= enough, axis=1)
-    return _without_parts(Boxes.join([near, Boxes(far.xyxy, far.classes, far.scores**2)[~is_seen_whole]]))
+    """Add what a scan from further away has found. It sees large objects whole, but less of what they are:
+    a box counts for less unless a near one confirms it."""
+    overlaps, is_alike = iou(far.xyxy, near.xyxy), far.classes[:, None] == near.classes
+    is_seen_whole = is_alike & (overlaps >= SEEN_WHOLE_IOU) & (near.scores >= SURE_SCORE)
+    is_overruled = ~is_alike & (overlaps >= SAME_PLACE_IOU) & (near.scores >= far.scores[:, None])
+    is_confirmed = np.any(is_alike & (overlaps >= SAME_PLACE_IOU) & (near.scores >= SURE_SCORE / 2), axis=1)
+    far = Boxes(far.xyxy, far.classes, np.where(is_confirmed, far.scores, far.scores**2))
+    return _without_parts(Boxes.join([near, far[~np.any(is_seen_whole | is_overruled, axis=1)]]))
 
 
 def _without_parts(boxes: Boxes) -> Boxes:

@@ -1,5 +1,8 @@
 """Step 04's files for one slide: what users open, and the record that later steps check them by."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import msgspec
 import numpy as np
 import shapely
@@ -10,9 +13,11 @@ from .annotations.shapes import Annotation
 from .boxes import Boxes
 from .errors import InputError
 from .files import file_digest, fingerprint, write_bytes, write_csv
+from .pyramids import write_label_pyramid
+from .rasters import scaled, traced
 from .run import Run
 from .sheet import Entry
-from .study import Study, Tiling
+from .study import MaskStudy, Study
 
 CSV_COLUMNS = ["class", "score", "x_px", "y_px", "x_min_px", "y_min_px", "x_max_px", "y_max_px"]
 
@@ -22,7 +27,7 @@ class Detector(msgspec.Struct, frozen=True):
 
     name: str
     model_digest: str
-    tiling: Tiling
+    tiling: dict[str, Any]
     threshold: float
 
 
@@ -45,6 +50,11 @@ class Record(msgspec.Struct):
         return candidates[candidates.scores >= self.detector.threshold]
 
 
+def tiling_of(study: Study) -> dict[str, Any]:
+    """As it is read back from a record."""
+    return dict(msgspec.json.decode(msgspec.json.encode(study.tiling)))
+
+
 def save_detections(
     run: Run, entry: Entry, study: Study, candidates_l0: Boxes, detector: Detector, seen_in_training: bool
 ) -> Boxes:
@@ -56,29 +66,52 @@ def save_detections(
     names, scores = [study.classes[index] for index in found.classes], found.scores.tolist()
     rows = zip(names, scores, *found.centres.round(2).T.tolist(), *found.xyxy.T.tolist(), strict=True)
 
-    record_path = run.path("detections/records", entry, ".json")
-    geojson_path = run.path("detections", entry, ".geojson")
-    if geojson_path.resolve() == entry.annotations:
-        raise InputError(f"{geojson_path} serves as labels, and would be replaced: move it out of the run first")
-    record_path.unlink(missing_ok=True)
-    with run.rewriting(geojson_path):
-        write_geojson(geojson_path, map(Annotation, names, shapely.box(*found.xyxy.T), scores))
+    _start_saving(run, entry, map(Annotation, names, shapely.box(*found.xyxy.T), scores))
     write_csv(
         run.path("detections", entry, ".csv"), CSV_COLUMNS, (dict(zip(CSV_COLUMNS, r, strict=True)) for r in rows)
     )
-    write_bytes(record_path, msgspec.json.encode(record))
+    write_bytes(run.path("detections/records", entry, ".json"), msgspec.json.encode(record))
     return found
+
+
+def save_mask(run: Run, entry: Entry, study: Study, mask: Any, detector: Detector, seen_in_training: bool) -> float:
+    """Write a Zarr mask at the study's scale, and its outlines. Returns their area in mm²."""
+    assert entry.mpp is not None
+    l0_per_px, areas_px = study.mpp / entry.mpp, [0.0]
+
+    def outlines() -> Iterator[Annotation]:
+        for outline in traced(mask):
+            areas_px[0] += outline.area
+            yield Annotation(study.classes[0], scaled(outline, l0_per_px))
+
+    _start_saving(run, entry, outlines())
+    write_label_pyramid(run.path("masks", entry, ".ome.tif"), mask, study.mpp)
+    record = Record(detector, file_digest(entry.slide), entry.mpp, study.classes, seen_in_training, [])
+    write_bytes(run.path("detections/records", entry, ".json"), msgspec.json.encode(record))
+    return areas_px[0] * (study.mpp / 1000) ** 2
+
+
+def _start_saving(run: Run, entry: Entry, annotations: Iterable[Annotation]) -> None:
+    """Withdraw the old record, and write the GeoJSON."""
+    path = run.path("detections", entry, ".geojson")
+    if path.resolve() == entry.annotations:
+        raise InputError(f"{path} serves as labels, and would be replaced: move it out of the run first")
+    run.path("detections/records", entry, ".json").unlink(missing_ok=True)
+    with run.rewriting(path):
+        write_geojson(path, annotations)
 
 
 def current_record(run: Run, entry: Entry, study: Study) -> Record | None:
     """The slide's record, unless its files are missing or its pixels, scale, classes or tiling have changed since."""
-    paths = [run.path("detections", entry, suffix) for suffix in (".geojson", ".csv")]
-    paths.append(run.path("detections/records", entry, ".json"))
+    second = (
+        run.path("masks", entry, ".ome.tif") if isinstance(study, MaskStudy) else run.path("detections", entry, ".csv")
+    )
+    paths = [run.path("detections", entry, ".geojson"), second, run.path("detections/records", entry, ".json")]
     if not all(path.is_file() for path in (*paths, entry.slide)):
         return None
     record = msgspec.json.decode(paths[-1].read_bytes(), type=Record)
     made_from = [record.slide_digest, record.mpp, record.classes, record.detector.tiling]
-    return record if made_from == [file_digest(entry.slide), entry.mpp, study.classes, study.tiling] else None
+    return record if made_from == [file_digest(entry.slide), entry.mpp, study.classes, tiling_of(study)] else None
 
 
 def load_record(run: Run, entry: Entry, study: Study) -> Record:

@@ -3,6 +3,7 @@
 Level-0 pixels count from the corner of the scanned area, as in QuPath.
 """
 
+import copy
 import math
 import threading
 from collections.abc import Iterator
@@ -41,6 +42,7 @@ class Slide:
         with self._reading():
             self._file = _Pyramid(path) if openslide.OpenSlide.detect_format(path) else _PlainImage(path)
         self.size_l0: tuple[int, int] = self._file.size_l0
+        self.corner_l0 = np.zeros(2)
         self.stored_mpp = self._file.mpp_xy[0]
         self.mpp = self._checked_mpp(mpp)
         if isinstance(self._file, _PlainImage):
@@ -72,7 +74,7 @@ class Slide:
         bin_px = max(1, int(wanted_downsample / downsamples[level] * LEVEL_TOLERANCE))
         bin_l0 = downsamples[level] * bin_px
         step = wanted_downsample / bin_l0
-        corner = np.divide(xy_l0, bin_l0)
+        corner = (self.corner_l0 + xy_l0) / bin_l0
         first = np.floor(corner).astype(int)
         count = np.ceil(corner + np.multiply(size_px, step) - 1e-6).astype(int) - first
         binned = self._read_bins(level, bin_px, first, count)
@@ -83,12 +85,18 @@ class Slide:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(binned, to_binned, size_px, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
+    def cropped(self, bounds_l0: tuple[float, ...]) -> "Slide":
+        """A box of this slide as a slide of its own, which is good while this one is open."""
+        part, (x0, y0, x1, y1) = copy.copy(self), map(round, bounds_l0)
+        part.corner_l0, part.size_l0 = self.corner_l0 + np.array([x0, y0]), (x1 - x0, y1 - y0)
+        return part
+
     def overview(self, mpp: float) -> np.ndarray:
         return self.read((0, 0), self.size_at(mpp), mpp)
 
     def _read_bins(self, level: int, bin_px: int, first: np.ndarray, count: np.ndarray) -> np.ndarray:
         binned = np.full((count[1], count[0], 3), 255, np.uint8)
-        level_size = np.ceil(np.divide(self.size_l0, self._file.downsamples[level]) - 1e-6).astype(int)
+        level_size = np.ceil(np.divide(self._file.size_l0, self._file.downsamples[level]) - 1e-6).astype(int)
         start, stop = np.maximum(first, 0), np.minimum(first + count, -(-level_size // bin_px))
         bins_per_block = max(1, BLOCK_PX // bin_px)
         for y in range(start[1], stop[1], bins_per_block):

@@ -21,10 +21,9 @@ def splits_by_case(entries: Sequence[Entry]) -> dict[str, str]:
     return split_of
 
 
-def assign_splits(entries: Sequence[Entry], shares: Splits | None) -> None:
-    """Give every labelled slide its case's split. Cases with none are dealt out or, without `shares`, tested."""
+def assign_splits(entries: Sequence[Entry], labelled: Sequence[Entry], shares: Splits | None) -> None:
+    """Give every `labelled` slide its case's split. Cases with none are dealt out or, without `shares`, tested."""
     split_of = splits_by_case(entries)
-    labelled = [entry for entry in entries if entry.annotations]
     undealt = sorted({_case_key(entry) for entry in labelled} - split_of.keys())
     deck = ["test"] * len(undealt)
     if shares:

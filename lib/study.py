@@ -89,25 +89,88 @@ class Zonation(Table, frozen=True):
     signal_mpp: Positive
 
 
-class Study(Settings, frozen=True):
+class Restaining(Table, frozen=True):
+    stains: list[str]
+    mpp: Annotated[float, Meta(ge=0.05, le=50)]
+    registration: Literal["nuclei", "whole tissue"]
+    threshold: Literal["isodata", "minimum"]
+    min_dab: Positive
+    speck_um2: Positive
+    nucleus_um2: Positive
+
+
+class MaskTiling(Table, frozen=True):
+    window_um: Positive
+    overlap_um: Annotated[float, Meta(ge=10)]
+    views: Annotated[int, Meta(ge=1, le=8)]
+
+    def __post_init__(self) -> None:
+        if self.overlap_um >= self.window_um:
+            raise ValueError("overlap_um must be less than window_um")
+
+
+class UNet(Table, frozen=True):
+    backbone: Literal["resnet18", "resnet34", "plain"]
+    weights: str
+    channels: Count
+    int8: bool
+
+    def __post_init__(self) -> None:
+        if self.backbone == "plain" and self.weights:
+            raise ValueError('the plain encoder has no pretrained weights: set weights = ""')
+
+
+class MaskTraining(Table, frozen=True):
+    minutes: Positive
+    max_steps: Count
+    crop_um: Positive
+    batch_size: Count
+    learning_rate: Positive
+    weight_decay: Share
+    augmentation: Literal["all", "paper"]
+    max_zoom: Annotated[float, Meta(ge=1, le=4)]
+    restain_share: Share
+    seed: Annotated[int, Meta(ge=0)]
+
+
+class MaskScoring(Table, frozen=True):
+    default_threshold: Share
+
+
+class Markers(Table, frozen=True):
+    min_dab: Positive
+    bands_um: Annotated[list[Annotated[float, Meta(gt=0, le=1000)]], Meta(min_length=1)]
+
+
+class _Study(Settings, frozen=True, kw_only=True):
     name: Name
     classes: Annotated[list[Name], Meta(min_length=1)]
-    compartments: list[Name]
+    compartments: list[Name] = []
     mpp: Annotated[float, Meta(ge=0.05, le=50)]
     splits: Splits
-    tiling: Tiling
-    network: Network
-    training: Training
-    scoring: Scoring
-    zonation: Zonation | msgspec.UnsetType = msgspec.UNSET
     aliases: dict[Name, list[Name]] = {}
-    phantoms: Literal["kidney", "liver", ""] = ""
+    phantoms: Literal["kidney", "liver", "tma", ""] = ""
     recipe: str = DEFAULT_RECIPE
     format: Literal[1] = 1  # of the run folder that holds this study
 
     def __post_init__(self) -> None:
         if unknown := self.aliases.keys() - {*self.classes, *self.compartments}:
             raise ValueError(f"aliases has '{min(unknown)}', which is none of the study's classes")
+
+    def px(self, length_um: float) -> int:
+        """A length in the network's pixels."""
+        return round(length_um / self.mpp)
+
+
+class BoxStudy(_Study, frozen=True, kw_only=True):
+    tiling: Tiling
+    network: Network
+    training: Training
+    scoring: Scoring
+    zonation: Zonation | msgspec.UnsetType = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.zonation and not {"PF", "CV"} <= set(self.classes):
             raise ValueError("zonation needs the classes PF and CV")
 
@@ -115,9 +178,26 @@ class Study(Settings, frozen=True):
         """Whether a slide gets its results from its reference, and the model never sees it."""
         return bool(self.zonation and entry.reference)
 
-    def px(self, length_um: float) -> int:
-        """A length in the network's pixels."""
-        return round(length_um / self.mpp)
+
+class MaskStudy(_Study, frozen=True, kw_only=True):
+    task: Literal["masks"]
+    classes: Annotated[list[Name], Meta(min_length=1, max_length=1)]
+    restaining: Restaining
+    tiling: MaskTiling
+    network: UNet
+    training: MaskTraining
+    scoring: MaskScoring
+    markers: Markers
+
+    def inherits(self, entry: Entry) -> bool:
+        return bool(entry.reference)
+
+
+Study = BoxStudy | MaskStudy
+
+
+def kind_of(values: dict[str, Any]) -> type[Study]:
+    return MaskStudy if "task" in values else BoxStudy
 
 
 def built_in_studies() -> list[str]:
@@ -138,7 +218,7 @@ def load_study(name_or_path: str | Path, recipe: str | None = None) -> Study:
             if recipe not in known:
                 raise InputError(f"{path} has no recipe '{recipe}', only {', '.join(known)}")
             values = _overlaid(values, known[recipe]) | {"recipe": recipe}
-        return msgspec.convert(values, Study)
+        return msgspec.convert(values, kind_of(values))
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from error
 

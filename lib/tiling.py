@@ -1,11 +1,16 @@
 """Laying overlapping windows over tissue."""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 STRIDE_PX = 16  # windows start and end on the network's grid, so that neighbours see an object alike
+UNET_STRIDE_PX = 32
+
+
+Tile = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 class Window(NamedTuple):
@@ -37,6 +42,13 @@ def windows_over(
                 y0, y1 = _span(row + np.flatnonzero(cells.any(axis=1)), px_per_cell, top, pitch)
                 windows.append(Window((x0 - margin, y0 - margin, x1 + margin, y1 + margin), (x0, y0, x1, y1)))
     return windows
+
+
+def tiles_over(xyxy: np.ndarray, shape: tuple[int, ...], side_px: int = 2048) -> list[Tile]:
+    """Tiles that do not overlap, row by row, over the part of a box that lies in an image of this `shape`."""
+    x0, y0, x1, y1 = np.clip([*np.floor(xyxy[:2]), *np.ceil(xyxy[2:])], 0, shape[1::-1] * 2).astype(int).tolist()
+    corners = product(range(y0, y1, side_px), range(x0, x1, side_px))
+    return [(x, y, min(x + side_px, x1), min(y + side_px, y1)) for y, x in corners]
 
 
 def _span(cells: np.ndarray, px_per_cell: float, start: int, length: int) -> tuple[int, int]:

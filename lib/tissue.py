@@ -8,6 +8,7 @@ MIN_DARKENING = 0.07  # tissue absorbs at least this share of the light that gla
 BLANK_CHROMA = 20
 MIN_PIECE_UM2 = 10_000
 MAX_LUMEN_UM2 = 50_000
+SATURATION_RANGE = (10, 30)  # of 255
 OTSU_MIN_PIECE_UM2, OTSU_MAX_HOLE_UM2 = 785_000, 7_850  # circles of 1 mm and 0.1 mm
 
 
@@ -31,6 +32,17 @@ def otsu_tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
     mask = ~without_small_pieces(dark == 0, OTSU_MAX_HOLE_UM2 / mpp**2)
     mask = cv2.medianBlur(without_small_pieces(mask, OTSU_MIN_PIECE_UM2 / mpp**2).astype(np.uint8), 5)
     return cv2.morphologyEx(mask, cv2.MORPH_OPEN, disc(2)) > 0
+
+
+def saturation_tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
+    """Brázdil et al.'s mask: Otsu's threshold on the saturation, then a closing and an opening.
+
+    The threshold has a ceiling, or it would cut an image that is all tissue in two.
+    """
+    saturation = cv2.extractChannel(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV), 1)
+    threshold = np.clip(cv2.threshold(saturation, 0, 1, cv2.THRESH_OTSU)[0], *SATURATION_RANGE)
+    closed = cv2.morphologyEx((saturation > threshold).view(np.uint8), cv2.MORPH_CLOSE, disc(40 / mpp))
+    return cv2.morphologyEx(closed, cv2.MORPH_OPEN, disc(16 / mpp)) > 0
 
 
 def glass_colour(rgb: np.ndarray, blank: np.ndarray | None = None) -> np.ndarray:

@@ -77,5 +77,6 @@ def test_a_sure_view_from_afar_replaces_the_parts_but_not_a_neighbour_in_its_cor
     assert merge_scales(near, Boxes.of([0, 0, 100, 100], 0, 0.6)).xyxy.tolist() == near.xyxy.tolist()
 
 
-def test_the_close_view_decides_the_class_of_what_it_sees_whole():
-    assert merge_scales(Boxes.of([10, 10, 90, 90], 1, 0.7), Boxes.of([0, 0, 100, 100], 0, 0.99)).classes.tolist() == [1]
+def test_the_surer_view_decides_the_class():
+    near = Boxes.of([10, 10, 90, 90], 1, 0.85)
+    assert [merge_scales(near, Boxes.of([0, 0, 99, 99], 0, far)).classes.tolist() for far in (0.8, 0.9)] == [[1], [0]]

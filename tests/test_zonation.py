@@ -40,7 +40,9 @@ def measure(tmp_path, liver_study):
         settings = replace(liver_study.zonation, **settings)
         with Slide(tmp_path / "a.tif") as slide:
             section = Section.of(slide, settings)
-            zoning = zone_slide(slide, section, Vessels.of(Labels.of(annotations, ["PF", "CV"]), liver_study), settings)
+            zoning = zone_slide(
+                slide, section, Vessels.of(Labels.of(annotations, ["PF", "CV"]), ["PF", "CV"]), settings
+            )
             signals = choose_signals(Entry(slide.path, stain=stain), list(names), slide, section, 2.0)
             return zone_means(slide, section, zoning, settings.zones, signals, 2.0), signals, section
 

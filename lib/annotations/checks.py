@@ -4,21 +4,26 @@ import difflib
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
 
 from ..errors import InputError
-from ..study import Study
-from .shapes import IGNORE, REGION, Annotation, Labels, name_key
+from ..study import BoxStudy, Study
+from ..tissue import TISSUE_MPP, disc
+from .shapes import BORDER, IGNORE, REGION, Annotation, Labels, name_key
 
 SAME_OBJECT_GAP_UM = 10  # parts of one feature that lie further apart are objects merged in the viewer
+LUMEN_RADIUS_UM = 100  # the centre of a gland or vein may be glass
 
 
 def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, source: Path) -> list[Annotation]:
     """Names spelt as the study spells them, and one feature for each object. Other classes pass unchanged."""
-    spelling = {name_key(name): name for name in (IGNORE, REGION, *study.compartments, *study.classes)}
+    spelling = {name_key(name): name for name in (IGNORE, REGION, BORDER, *study.compartments, *study.classes)}
     spelling = {name_key(alias): name for name, aliases in study.aliases.items() for alias in aliases} | spelling
     class_keys = [key for key, name in spelling.items() if name in study.classes]
+    is_of_boxes = isinstance(study, BoxStudy)
+    takes_points = isinstance(study, BoxStudy) and study.scoring.match == "point in box"
     fitted = []
     for name, shape, score, _ in {(each.name, each.shape_l0.wkb): each for each in annotations}.values():  # no copies
         key = name_key(name)
@@ -28,9 +33,9 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
         if key not in spelling and (meant := difflib.get_close_matches(key, class_keys, cutoff=0.8)):
             raise InputError(f"{source}: class '{name}' is not the study's '{spelling[meant[0]]}'; rename one of them")
         is_point = shapely.get_dimensions(shape) == 0
-        if key in class_keys and not shape.area and not (is_point and study.scoring.match == "point in box"):
+        if key in class_keys and not shape.area and not (is_point and takes_points):
             raise InputError(f"{source}: a '{name}' is a {shape.geom_type}; objects must be outlines or boxes")
-        parts = _objects_in(shape, SAME_OBJECT_GAP_UM / mpp) if key in class_keys else [shape]
+        parts = _objects_in(shape, SAME_OBJECT_GAP_UM / mpp) if key in class_keys and is_of_boxes else [shape]
         fitted += [Annotation(spelling.get(key, name), part, score) for part in parts]
 
     # An outline with no class is a frame or a note if it is far larger than the objects; otherwise it may be one.
@@ -45,6 +50,7 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
 def check_on_tissue(labels: Labels, tissue: np.ndarray, l0_per_cell: float, source: Path) -> None:
     """Labels drawn on another slide, or at another resolution, mostly land on glass or off the image."""
     cells = np.floor(labels.boxes_l0.centres / l0_per_cell).astype(int)
+    tissue = cv2.dilate(tissue.view(np.uint8), disc(LUMEN_RADIUS_UM / TISSUE_MPP))
     cells = cells[np.all((cells >= 0) & (cells < tissue.shape[::-1]), axis=1)]
     total, on_tissue = len(labels.boxes_l0), int(tissue[cells[:, 1], cells[:, 0]].sum())
     if on_tissue < total / 2 or total - len(cells) > max(1, total / 10):

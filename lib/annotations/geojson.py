@@ -11,7 +11,7 @@ import shapely
 from shapely.geometry import shape
 
 from ..errors import InputError
-from ..files import write_bytes
+from ..files import replacing
 from .shapes import Annotation, repaired
 
 
@@ -26,18 +26,21 @@ def read_geojson(path: Path) -> list[Annotation]:
 
 
 def write_geojson(path: Path, annotations: Iterable[Annotation]) -> None:
-    features = [
-        {
-            "type": "Feature",
-            "geometry": msgspec.Raw(shapely.to_geojson(_rounded(annotation.shape_l0))),
-            # In QuPath, annotations can be moved and deleted, so that users can correct them; detections cannot.
-            "properties": {"objectType": "annotation", "classification": {"name": annotation.name}}
-            | ({"name": annotation.title} if annotation.title else {})
-            | ({} if annotation.score is None else {"measurements": {"score": round(annotation.score, 4)}}),
-        }
-        for annotation in annotations
-    ]
-    write_bytes(path, msgspec.json.encode({"type": "FeatureCollection", "features": features}))
+    """A feature at a time, so that a slide's outlines need not all be in memory."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(b'{"type": "FeatureCollection", "features": [')
+        for index, annotation in enumerate(annotations):
+            file.write(b",\n" * (index > 0) + msgspec.json.encode(_feature(annotation)))
+        file.write(b"]}")
+
+
+def _feature(annotation: Annotation) -> dict[str, object]:
+    # In QuPath, annotations can be moved and deleted, so that users can correct them; detections cannot.
+    properties = {"objectType": "annotation", "classification": {"name": annotation.name}}
+    properties |= {"name": annotation.title} if annotation.title else {}
+    measurements = {} if annotation.score is None else {"measurements": {"score": round(annotation.score, 4)}}
+    geometry = msgspec.Raw(shapely.to_geojson(_rounded(annotation.shape_l0)))
+    return {"type": "Feature", "geometry": geometry, "properties": properties | measurements}
 
 
 def _annotation(feature: dict[str, Any]) -> Annotation:
@@ -47,9 +50,8 @@ def _annotation(feature: dict[str, Any]) -> Annotation:
         name = name.get("name") or ": ".join(name.get("names", []))
     measurements = properties.get("measurements")
     score = measurements.get("score") if isinstance(measurements, dict) else None
-    return Annotation(
-        str(name).strip(), _shape(feature.get("geometry", feature)), None if score is None else float(score)
-    )
+    shape_l0, title = _shape(feature.get("geometry", feature)), str(properties.get("name") or "").strip()
+    return Annotation(str(name).strip(), shape_l0, None if score is None else float(score), title)
 
 
 def _shape(geometry: dict[str, Any]) -> shapely.Geometry:

@@ -11,6 +11,7 @@ from shapely import Geometry
 from ..boxes import Boxes
 
 IGNORE, REGION = "Ignore*", "Region*"
+BORDER = "border"  # points on the edge of the epithelium
 
 
 class Annotation(NamedTuple):

@@ -13,6 +13,7 @@ from ..errors import InputError
 # One mean and spread for all channels: ImageNet's three differ little, and cost a sixth of detection's time.
 IMAGENET_MEAN, IMAGENET_STD = 114.5, 57.6
 BLOCKS_PER_STAGE = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
+RGB_IMAGE = tf.TensorSpec((None, None, 3), tf.uint8, name="rgb")
 
 
 def backbone_input(images_rgb: tf.Tensor) -> tf.Tensor:
@@ -69,14 +70,14 @@ def _for_stacked_pixels(kernel: np.ndarray) -> np.ndarray:
 
 
 def _residual_block(x: tf.Tensor, channels: int, stride: int, name: str) -> tf.Tensor:
-    y = tf_keras.layers.ReLU()(_conv_norm(x, channels, 3, stride, f"{name}.conv1", f"{name}.bn1"))
-    y = _conv_norm(y, channels, 3, 1, f"{name}.conv2", f"{name}.bn2")
+    y = tf_keras.layers.ReLU()(conv_norm(x, channels, 3, stride, f"{name}.conv1", f"{name}.bn1"))
+    y = conv_norm(y, channels, 3, 1, f"{name}.conv2", f"{name}.bn2")
     if stride > 1:
-        x = _conv_norm(x, channels, 1, stride, f"{name}.downsample.0", f"{name}.downsample.1")
+        x = conv_norm(x, channels, 1, stride, f"{name}.downsample.0", f"{name}.downsample.1")
     return tf_keras.layers.ReLU()(x + y)
 
 
-def _conv_norm(x: tf.Tensor, channels: int, size: int, stride: int, conv_name: str, norm_name: str) -> tf.Tensor:
+def conv_norm(x: tf.Tensor, channels: int, size: int, stride: int, conv_name: str, norm_name: str) -> tf.Tensor:
     # At stride 2 Keras pads one side more than the other; PyTorch, and so the weights, pad evenly.
     if stride > 1 and size > 1:
         x = tf_keras.layers.ZeroPadding2D(size // 2)(x)

@@ -1,15 +1,17 @@
 """A trained model's folder: model.onnx, and the card that says what it is."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
 from ..errors import InputError
 from ..files import write_bytes
-from ..study import DATA_DIR, Share, Study
+from ..study import DATA_DIR, Share, Study, kind_of
 
 SHIPPED_DIR = DATA_DIR / "models"
+
+Kind = TypeVar("Kind", bound=Study)
 
 
 class SlideUsed(msgspec.Struct):
@@ -21,7 +23,7 @@ class SlideUsed(msgspec.Struct):
     digest: str
 
 
-class Card(msgspec.Struct, kw_only=True):
+class Card(msgspec.Struct, Generic[Kind], kw_only=True):
     """`study` holds the classes and the µm per pixel. `credit` and `limits` are for the model's author to write."""
 
     format: Literal[1] = 1
@@ -34,7 +36,7 @@ class Card(msgspec.Struct, kw_only=True):
     inputs_digest: str
     scores: dict[str, float]
     data: list[SlideUsed]
-    study: Study
+    study: Kind
 
 
 def find_model(name_or_path: str) -> Path:
@@ -55,15 +57,17 @@ def is_trained(model_dir: Path) -> bool:
     return (model_dir / "card.toml").is_file()
 
 
-def load_model(model_dir: Path) -> tuple[bytes, Card]:
+def load_model(model_dir: Path) -> tuple[bytes, Card[Study]]:
     path = model_dir / "card.toml"
     try:
-        return (model_dir / "model.onnx").read_bytes(), msgspec.toml.decode(path.read_text("utf-8-sig"), type=Card)
+        values = msgspec.toml.decode(path.read_text("utf-8-sig"))
+        card = msgspec.convert(values, Card[kind_of(values.get("study", {}))])  # type: ignore[misc]
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: {error}") from error
+    return (model_dir / "model.onnx").read_bytes(), card
 
 
-def save_model(model_dir: Path, model: bytes, card: Card) -> None:
+def save_model(model_dir: Path, model: bytes, card: Card[Any]) -> None:
     """The card goes last: it marks the training as finished."""
     write_bytes(model_dir / "model.onnx", model)
     write_bytes(model_dir / "card.toml", msgspec.toml.encode(card))

@@ -9,7 +9,7 @@ import tf_keras
 from official.vision.ops import box_ops
 
 from ..crops import IGNORE_CELL_PX, Crop
-from ..study import Study
+from ..study import BoxStudy
 from .rcnn import BOX_CODE_WEIGHTS, anchor_grid, first_stage, flatten_levels, second_stage
 
 OBJECT_IOU, BACKGROUND_IOU = 0.5, 0.35  # anchors in between are left out
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
         return Batch(images, boxes, classes, is_ignored)
 
 
-def detector_loss(detector: tf_keras.Model, study: Study, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+def detector_loss(detector: tf_keras.Model, study: BoxStudy, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The loss of both stages; and for each crop, the score and (x, y) of its most object-like background."""
     image_count, side = batch.images_rgb.shape[:2]
     features, logits, codes = first_stage(detector, batch.images_rgb, training=True)

@@ -13,10 +13,8 @@ from official.vision.modeling import factory
 from official.vision.modeling.decoders.fpn import FPN
 from official.vision.ops import box_ops
 
-from ..boxes import Boxes
-from ..detection import Predict
-from ..study import Study
-from .backbones import backbone_input, build_resnet
+from ..study import BoxStudy
+from .backbones import RGB_IMAGE, backbone_input, build_resnet
 
 LEVELS = (3, 4)  # strides 8 and 16
 ANCHORS_PER_CELL = 2
@@ -25,10 +23,9 @@ BOX_CODE_WEIGHTS = [[10.0, 10.0, 5.0, 5.0], [20.0, 20.0, 10.0, 10.0], [30.0, 30.
 MIN_OBJECTNESS = 0.01
 MIN_SCORE = 0.02
 NO_LIMIT = 2**31 - 1
-RGB_IMAGE = tf.TensorSpec((None, None, 3), tf.uint8, name="rgb")
 
 
-def build_detector(study: Study, precision: str = "float32") -> tf_keras.Model:
+def build_detector(study: BoxStudy, precision: str = "float32") -> tf_keras.Model:
     """An untrained detector. `precision` is the Keras policy of its trunk, where nearly all the work is."""
     channels = study.network.channels
     config = maskrcnn.MaskRCNN(
@@ -77,7 +74,7 @@ def second_stage(
     return detector.detection_head[head](pooled, training=training)
 
 
-def anchor_grid(study: Study, logits: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+def anchor_grid(study: BoxStudy, logits: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     """By level, (rows, columns, anchors x 4): the Garden's anchors, for a size that is not known beforehand."""
     grids = {}
     for level, level_logits in logits.items():
@@ -95,7 +92,7 @@ def flatten_levels(by_level: Mapping[str, tf.Tensor], image_count: int, width: i
     return tf.concat([tf.reshape(by_level[level], (image_count, -1, width)) for level in sorted(by_level)], axis=1)
 
 
-def detection_graph(detector: tf_keras.Model, study: Study) -> tf.types.experimental.PolymorphicFunction:
+def detection_graph(detector: tf_keras.Model, study: BoxStudy) -> tf.types.experimental.PolymorphicFunction:
     """RGB with sides in multiples of 16, to `xyxy`, `classes` and `scores`.
 
     The Garden's own forward pass wants one image size and returns a fixed number of boxes. This one runs the
@@ -133,12 +130,7 @@ def detection_graph(detector: tf_keras.Model, study: Study) -> tf.types.experime
     return detect
 
 
-def as_predict(graph: tf.types.experimental.PolymorphicFunction) -> Predict:
-    traced = graph.get_concrete_function()
-    return lambda rgb: Boxes.of(**{name: value.numpy() for name, value in traced(tf.constant(rgb)).items()})
-
-
-def _anchor_strides(study: Study) -> float:
+def _anchor_strides(study: BoxStudy) -> float:
     """The smallest anchor's side, in strides of the finest level."""
     return study.network.anchor_um / study.mpp / 2 ** LEVELS[0]
 

@@ -1,55 +1,68 @@
-"""A detector in training: its weights, its optimiser and one step of it."""
+"""A network in training: its weights, its optimiser and one step of it."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tf_keras
 from cpuinfo import get_cpu_info
 
-from ..crops import Crop
-from ..study import Study
+from ..boxes import Boxes
+from ..crops import Crop, CropSampler
+from ..patches import Patches, PatchSampler
+from ..study import BoxStudy, MaskStudy, Study
 from .backbones import load_timm_weights
 from .losses import Batch, detector_loss
-from .rcnn import as_predict, build_detector, detection_graph
+from .rcnn import build_detector, detection_graph
+from .unet import build_unet, segmentation_graph, unet_loss
 
 OBJECT_PRIOR_LOGIT = -4.6  # start by calling 1% of the anchors objects, or the background swamps the first steps
 
 
-class Trainer:
-    def __init__(self, study: Study) -> None:
+class Trainer(ABC):
+    """`network` is a full-precision twin of the one that learns. It is what `graph` runs, to validate and export."""
+
+    def __init__(self, study: Study, sampler: CropSampler | PatchSampler) -> None:
         tf_keras.utils.set_random_seed(study.training.seed)
         has_gpu = bool(tf.config.list_physical_devices("GPU"))
         # Half precision is 1.6 times as fast on processors that have it, and far slower on the others.
         use_bfloat16 = not has_gpu and "avx512_bf16" in get_cpu_info().get("flags", [])
         self.device = "GPU" if has_gpu else "CPU, bfloat16" if use_bfloat16 else "CPU"
-        self._study = study
-        self._learner = build_detector(study, "mixed_bfloat16" if use_bfloat16 else "float32")
+        self.study, self.sampler = study, sampler
+        self._learner = self._build("mixed_bfloat16" if use_bfloat16 else "float32")
         self._optimiser = tf_keras.optimizers.AdamW(
             weight_decay=study.training.weight_decay, global_clipnorm=10.0, jit_compile=False
         )
         self._optimiser.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
         self._optimiser.build(self._learner.trainable_variables)
         self._traced_step = tf.function(self._step, autograph=False)
+        self._drawing = ThreadPoolExecutor(1)
+        self._next_batch: Any = None
 
-        # A full-precision twin is what gets validated and exported.
-        self.detector = build_detector(study)
-        self.graph = detection_graph(self.detector, study)
-        self.predict = as_predict(self.graph)
+        self.network = self._build("float32")
+        self.graph = self._graph()
+        self._traced_graph = self.graph.get_concrete_function()
 
     def start_afresh(self) -> None:
-        if self._study.network.weights:
-            load_timm_weights(self._learner.backbone, self._study.network.weights)
-        for variable in self._learner.rpn_head.variables:
-            if "rpn-scores/bias" in variable.name:
-                variable.assign(tf.fill(variable.shape, OBJECT_PRIOR_LOGIT))
+        if self.study.network.weights:
+            load_timm_weights(self._learner.backbone, self.study.network.weights)
 
-    def learn(self, crops: list[Crop], learning_rate: float) -> tuple[float, np.ndarray, np.ndarray]:
-        """One step. Returns what `detector_loss` does."""
+    def learn(self, learning_rate: float) -> float:
+        """One step, while the next batch is drawn. Returns the loss."""
+        batch, drawing = self._next_batch or self.sampler.batch(), self._drawing.submit(self.sampler.batch)
         self._optimiser.learning_rate.assign(learning_rate)
-        loss, worst_scores, worst_xy = self._traced_step(Batch.of(crops))
-        return float(loss), worst_scores.numpy(), worst_xy.numpy()
+        loss, *findings = (value.numpy() for value in self._traced_step(self._as_arrays(batch)))
+        self._next_batch = drawing.result()
+        self._note(batch, findings)
+        return float(loss)
 
-    def update_detector(self) -> None:
-        self.detector.set_weights(self._learner.get_weights())
+    def sample_images(self) -> np.ndarray:
+        return np.asarray(self._as_arrays(self.sampler.batch()).images_rgb)
+
+    def update_network(self) -> None:
+        self.network.set_weights(self._learner.get_weights())
 
     def state(self) -> list[np.ndarray]:
         """All that is needed to go on training."""
@@ -62,9 +75,73 @@ class Trainer:
     def _variables(self) -> list[tf.Variable]:
         return [*self._learner.weights, *self._optimiser.variables]
 
-    def _step(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def _step(self, arrays: Any) -> tuple[tf.Tensor, ...]:
         with tf.GradientTape() as tape:
-            loss, worst_scores, worst_xy = detector_loss(self._learner, self._study, batch)
+            outcome = self._loss(arrays)
         variables = self._learner.trainable_variables
-        self._optimiser.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
-        return loss, worst_scores, worst_xy
+        self._optimiser.apply_gradients(zip(tape.gradient(outcome[0], variables), variables, strict=True))
+        return outcome
+
+    def _as_arrays(self, batch: Any) -> Any:
+        return batch
+
+    def _note(self, batch: Any, findings: list[np.ndarray]) -> None:  # noqa: B027
+        """Tell the sampler what the loss has found."""
+
+    @abstractmethod
+    def predict(self, rgb: np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def _build(self, precision: str) -> tf_keras.Model: ...
+
+    @abstractmethod
+    def _graph(self) -> tf.types.experimental.PolymorphicFunction: ...
+
+    @abstractmethod
+    def _loss(self, arrays: Any) -> tuple[tf.Tensor, ...]:
+        """The loss, then any findings."""
+
+
+class DetectorTrainer(Trainer):
+    study: BoxStudy
+    sampler: CropSampler
+
+    def start_afresh(self) -> None:
+        super().start_afresh()
+        for variable in self._learner.rpn_head.variables:
+            if "rpn-scores/bias" in variable.name:
+                variable.assign(tf.fill(variable.shape, OBJECT_PRIOR_LOGIT))
+
+    def predict(self, rgb: np.ndarray) -> Boxes:
+        return Boxes.of(**{name: value.numpy() for name, value in self._traced_graph(tf.constant(rgb)).items()})
+
+    def _build(self, precision: str) -> tf_keras.Model:
+        return build_detector(self.study, precision)
+
+    def _graph(self) -> tf.types.experimental.PolymorphicFunction:
+        return detection_graph(self.network, self.study)
+
+    def _loss(self, arrays: Batch) -> tuple[tf.Tensor, ...]:
+        return detector_loss(self._learner, self.study, arrays)
+
+    def _as_arrays(self, batch: list[Crop]) -> Batch:
+        return Batch.of(batch)
+
+    def _note(self, batch: list[Crop], findings: list[np.ndarray]) -> None:
+        self.sampler.note_mistakes(batch, *findings)
+
+
+class UNetTrainer(Trainer):
+    study: MaskStudy
+
+    def predict(self, rgb: np.ndarray) -> np.ndarray:
+        return np.asarray(self._traced_graph(tf.constant(rgb))["probability"])
+
+    def _build(self, precision: str) -> tf_keras.Model:
+        return build_unet(self.study, precision)
+
+    def _graph(self) -> tf.types.experimental.PolymorphicFunction:
+        return segmentation_graph(self.network)
+
+    def _loss(self, arrays: Patches) -> tuple[tf.Tensor, ...]:
+        return (unet_loss(self._learner, arrays),)

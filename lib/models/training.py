@@ -3,19 +3,17 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ..crops import CropSampler
-from ..detection import Predict
 from ..errors import InputError
 from ..files import replacing, write_bytes, write_table
-from ..metrics import Matches, best_threshold, f1_standard_error
 from ..report.plots import training_plot
-from ..study import Training
+from ..validation import Verdict
 from .trainer import Trainer
 
 WARM_UP_SHARE = 0.03
@@ -41,29 +39,26 @@ class Progress(msgspec.Struct):
 
 def train(
     trainer: Trainer,
-    sampler: CropSampler,
-    settings: Training,
-    validate: Callable[[Predict], Matches] | None,
+    validate: Callable[[Any], Verdict] | None,
     seconds: float,
     model_dir: Path,
     inputs_digest: str,
 ) -> Progress:
     """Train for `seconds` in all, going on from the checkpoint if there is one. Leaves the chosen weights in
-    `trainer.detector`: the last ones, unless validation finds earlier ones better by over a standard error."""
+    `trainer.network`: the last ones, unless validation finds earlier ones better by over a standard error."""
     checkpoint_path = model_dir / "checkpoint.npz"
     progress, chosen_weights = _start(trainer, checkpoint_path, inputs_digest)
-    sampler.reseed(progress.step)
-    trainer.learn(sampler.batch(), 0.0)  # tracing the step takes seconds that are no part of the schedule
+    settings = trainer.study.training
+    trainer.sampler.reseed(progress.step)
+    trainer.learn(0.0)  # tracing the step takes seconds that are no part of the schedule
     started = time.monotonic() - progress.seconds
     losses, validation_seconds = [], 0.0
     bar_format = "training {percentage:3.0f}% |{bar:20}| {elapsed}<{remaining}{postfix}"
     with tqdm(total=1.0, initial=progress.share_done, bar_format=bar_format, mininterval=5, smoothing=0) as bar:
         while progress.share_done < 1:
-            crops = sampler.batch()
-            loss, worst_scores, worst_xy = trainer.learn(crops, learning_rate(progress.share_done, settings))
+            loss = trainer.learn(settings.learning_rate * rate_share(progress.share_done))
             if not np.isfinite(loss):
                 raise InputError(f"training diverged: lower training.learning_rate and remove {model_dir}")
-            sampler.note_mistakes(crops, worst_scores, worst_xy)
             losses.append(loss)
 
             progress.step += 1
@@ -75,33 +70,33 @@ def train(
             if not logs_due:
                 continue
 
-            trainer.update_detector()
+            trainer.update_network()
             row = LogRow(progress.step, round(progress.seconds / 60, 2), round(float(np.mean(losses)), 4), None)
             progress.log.append(row)
             losses.clear()
             is_validation_due = any(log in VALIDATE_AT_LOGS for log in logs_due)
             if validate is None:
-                chosen_weights = trainer.detector.get_weights()
+                chosen_weights = trainer.network.get_weights()
             elif progress.share_done == 1 or (is_validation_due and validation_seconds < seconds * VALIDATION_SHARE):
-                matches = validate(trainer.predict)
+                verdict = validate(trainer.predict)
                 validation_seconds += time.monotonic() - started - progress.seconds
-                row.val_f1 = round(best_threshold(matches)[1], 4)
+                row.val_f1 = round(float(verdict.f1), 4)
                 best_f1 = max(each.val_f1 or 0.0 for each in progress.log)
-                if row.val_f1 >= best_f1 - f1_standard_error(best_f1, matches.label_count):
-                    chosen_weights = trainer.detector.get_weights()
+                if row.val_f1 >= best_f1 - verdict.standard_error:
+                    chosen_weights = trainer.network.get_weights()
             scores = [f"val F {each.val_f1:.3f}" for each in progress.log if each.val_f1 is not None]
             bar.set_postfix_str(", ".join([f"step {row.step}", f"loss {row.loss:.3f}", *scores[-1:]]), refresh=False)
             _save_checkpoint(checkpoint_path, progress, trainer.state(), chosen_weights)
             write_table(model_dir / "log.csv", pd.DataFrame(msgspec.to_builtins(progress.log)))
     write_bytes(model_dir / "training.png", training_plot(pd.read_csv(model_dir / "log.csv")))
-    trainer.detector.set_weights(chosen_weights)
+    trainer.network.set_weights(chosen_weights)
     return progress
 
 
-def learning_rate(share_done: float, settings: Training) -> float:
+def rate_share(share_done: float) -> float:
     """A short ramp up, then half a cosine down to zero."""
     warm_up = min(1.0, (share_done + 1e-3) / WARM_UP_SHARE)
-    return float(settings.learning_rate * warm_up * (1 + np.cos(np.pi * share_done)) / 2)
+    return float(warm_up * (1 + np.cos(np.pi * share_done)) / 2)
 
 
 def _start(trainer: Trainer, checkpoint_path: Path, inputs_digest: str) -> tuple[Progress, list[np.ndarray]]:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from ..affine import apply_affine
-from ..cores import CORE_COUNT
+from ..parallel import CORE_COUNT
 from ..slides import Slide
 from ..stains import Stains
 from .guides import transform_through
@@ -40,6 +40,7 @@ class Registration:
     quality: Quality
     fixed_view: View
     moving_view: View
+    unrefined: Transform  # by the whole tissue alone
 
 
 def register_pair(
@@ -67,7 +68,7 @@ def register_pair(
             drift = np.linalg.norm(transform.to_fixed(guides[1]) - guides[0], axis=1).mean() / max(fixed_view.size)
             if quality.status == "failed" or drift > MAX_GUIDE_DRIFT:
                 transform, quality = starts[0], Quality(status="guided", score=0.0, method="guides")
-        transform = transform.reframed(*frames)
+        transform = unrefined = transform.reframed(*frames)
 
         # The nuclei, if the slides are fine enough and prove to be one section.
         if max(fixed.mpp, moving.mpp) <= MAX_NUCLEI_MPP and quality.status != "failed":
@@ -84,4 +85,4 @@ def register_pair(
                     nucleus_residual_um=round(refined.residual_um, 3),
                     stains=[str(each) for each in refined.stains],
                 )
-    return Registration(transform, quality, fixed_view, moving_view)
+    return Registration(transform, quality, fixed_view, moving_view, unrefined)

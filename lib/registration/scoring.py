@@ -33,12 +33,13 @@ def registration_table(pairs: Sequence[Pair]) -> pd.DataFrame:
     """A row for each pair. A failed pair is scored as it lay at the start, so that it cannot drop out of a mean."""
     rows = []
     for pair in pairs:
-        row: dict[str, object] = {"fixed": pair.fixed.name, "moving": pair.moving.name, "status": "not registered"}
+        row: dict[str, object] = {"fixed": pair.fixed.name, "moving": pair.moving.name, "status": pair.status()}
+        row["core"] = pair.core_name
         if record := pair.current_record():
-            row |= {"status": record.quality.status, "method": record.quality.method, "quality": record.quality.score}
+            row |= {"method": record.quality.method, "quality": record.quality.score}
             if (landmarks := pair.points("landmarks")) and pair.fixed.mpp:
                 transform = Transform(scaling(1)) if record.quality.status == "failed" else pair.transform()
                 row |= landmark_scores(transform, *landmarks, record.fixed_size_l0, pair.fixed.mpp)
         rows.append(row)
-    table = pd.DataFrame(rows, columns=["fixed", "moving", "status", "method", "quality", *SCORE_COLUMNS])
+    table = pd.DataFrame(rows, columns=["fixed", "moving", "status", "method", "quality", *SCORE_COLUMNS, "core"])
     return table.fillna({"method": ""}).astype({"landmarks": "Int64", "quality": float})

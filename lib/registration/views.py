@@ -17,6 +17,10 @@ FAINTEST_DENSITY = 0.05  # summed over the channels
 FILL_DENSITY = 4.0  # flat and this dark is where the scanner did not look
 
 
+class NoTissueError(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class View:
     rgb: np.ndarray
@@ -45,7 +49,7 @@ class View:
         glass_rgb = glass_colour(rgb)
         density, tissue = _density_and_tissue(rgb, glass_rgb)
         if np.count_nonzero(tissue) < 400:
-            raise InputError(f"{slide.path}: there is no tissue to register")
+            raise NoTissueError(f"{slide.path}: there is no tissue to register")
 
         x, y, width, height = cv2.boundingRect(cv2.dilate(tissue.astype(np.uint8), np.ones((31, 31), np.uint8)))
         corner_l0 = (x * l0_per_px, y * l0_per_px)

@@ -1,7 +1,8 @@
 """Pictures of slides with shapes drawn on them, as JPEG bytes."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,7 +11,10 @@ from PIL import Image
 
 from ..annotations.shapes import Labels
 from ..boxes import Boxes
+from ..files import write_bytes
+from ..rasters import polygons_in, scaled
 from ..slides import Slide
+from ..tma.cores import Core
 
 Colour = tuple[int, int, int]
 # They stand out from pink and purple, and differ in lightness for the colour-blind.
@@ -19,7 +23,7 @@ FALSE_ALARM = (255, 220, 0)
 MISS = (0, 130, 255)
 TISSUE_EDGE = (0, 0, 0)
 
-PICTURE_SIDE_PX = 1400
+PICTURE_SIDE_PX, CORE_SIDE_PX = 1400, 900
 GALLERY_SIDE_PX, GALLERY_LIMIT = 128, 24
 CROP_MARGIN = 0.25  # of the box's longer side
 POINT_CROP_L0 = 256
@@ -31,7 +35,9 @@ def jpeg(rgb: np.ndarray, quality: int = 80) -> bytes:
     return buffer.getvalue()
 
 
-def tissue_picture(overview: np.ndarray, tissue: np.ndarray, labels: Labels, l0_per_px: float) -> bytes:
+def tissue_picture(
+    overview: np.ndarray, tissue: np.ndarray, labels: Labels, cores: Sequence[Core], l0_per_px: float
+) -> bytes:
     """The overview with the tissue's edge and the labels drawn, and what was not labelled paled."""
     picture = overview.copy()
     if not labels.unlabelled_l0.is_empty:
@@ -40,9 +46,11 @@ def tissue_picture(overview: np.ndarray, tissue: np.ndarray, labels: Labels, l0_
         picture[is_unlabelled] = picture[is_unlabelled] // 3 + 170
     edges, _ = cv2.findContours(tissue.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     cv2.drawContours(picture, edges, -1, TISSUE_EDGE, 1, cv2.LINE_AA)
-    rings = shapely.get_rings(shapely.get_parts(labels.outlines_l0))
-    outlines = [(shapely.get_coordinates(ring) / l0_per_px).astype(np.int32) for ring in rings]
-    cv2.polylines(picture, outlines, True, HIT, 1, cv2.LINE_AA)
+    _draw_outlines(picture, scaled(labels.outlines_l0, 1 / l0_per_px), HIT)
+    for core in cores:
+        _draw_outlines(picture, scaled(core.outline_l0, 1 / l0_per_px), FALSE_ALARM if core.is_ignored else MISS)
+        x0, y0 = (np.array(core.outline_l0.bounds[:2]) / l0_per_px).astype(int).tolist()
+        cv2.putText(picture, core.name, (x0, y0 + 8), cv2.FONT_HERSHEY_SIMPLEX, 0.4, TISSUE_EDGE, 1, cv2.LINE_AA)
     for point_xyxy in labels.boxes_l0.xyxy[labels.boxes_l0.is_point] / l0_per_px:
         _draw_box(picture, point_xyxy, HIT, 1)
     return jpeg(picture, quality=90)
@@ -55,6 +63,29 @@ def boxes_picture(slide: Slide, boxes_l0: Mapping[Colour, Boxes]) -> bytes:
         for xyxy in boxes.xyxy / l0_per_px:
             _draw_box(picture, xyxy, colour, 2)
     return jpeg(picture, quality=72)
+
+
+def outline_picture(
+    slide: Slide, outlines_l0: Mapping[Colour, np.ndarray], area_l0: shapely.Geometry | None = None
+) -> bytes:
+    """The slide, or the box around an area of it, with outlines drawn."""
+    part = slide.cropped(area_l0.bounds) if area_l0 else slide
+    l0_per_px = max(1.0, max(part.size_l0) / (PICTURE_SIDE_PX if part is slide else CORE_SIDE_PX))
+    picture = part.overview(slide.mpp * l0_per_px)
+    for colour, outlines in outlines_l0.items():
+        shown = outlines[shapely.intersects(shapely.envelope(outlines), area_l0)] if area_l0 else outlines
+        _draw_outlines(picture, scaled(shown, 1 / l0_per_px, -part.corner_l0 / l0_per_px), colour)
+    return jpeg(picture)
+
+
+def save_crops(folder: Path, name: str, slide: Slide, boxes_l0: Boxes, mpp: float) -> list[str]:
+    """A picture of each object, in place of earlier ones. Returns their paths from `folder`."""
+    for earlier_crop in (folder / "crops" / name).glob("[0-9][0-9][0-9][0-9].jpg"):
+        earlier_crop.unlink()
+    paths = [f"crops/{name}/{number:04}.jpg" for number in range(1, len(boxes_l0) + 1)]
+    for path, box_l0 in zip(paths, boxes_l0.xyxy, strict=True):
+        write_bytes(folder / path, jpeg(object_crop(slide, box_l0, mpp), quality=95))
+    return paths
 
 
 def object_crop(slide: Slide, box_l0: np.ndarray, mpp: float) -> np.ndarray:
@@ -78,6 +109,13 @@ def gallery(slide: Slide, boxes_l0: Boxes, colour: Colour) -> list[bytes]:
 
 def _crop_side_l0(box_l0: np.ndarray) -> float:
     return float(max(box_l0[2:] - box_l0[:2]) * (1 + 2 * CROP_MARGIN)) or POINT_CROP_L0
+
+
+def _draw_outlines(picture: np.ndarray, shapes: shapely.Geometry | np.ndarray, colour: Colour) -> None:
+    rings = [
+        ((shapely.get_coordinates(ring) - 0.5) * 16).astype(np.int32) for ring in shapely.get_rings(polygons_in(shapes))
+    ]
+    cv2.polylines(picture, rings, True, colour, 1, cv2.LINE_AA, shift=4)
 
 
 def _draw_box(picture: np.ndarray, xyxy: np.ndarray, colour: Colour, thickness: int) -> None:

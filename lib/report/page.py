@@ -1,7 +1,7 @@
 """The report: one HTML file with its pictures inside. Steps 05 and 06 write the sections of it."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,27 +17,35 @@ from ..study import Study
 from . import overlays, plots
 
 SECTIONS = ("registration", "evaluation", "applications")
-STAMPED_FILES = ("study.toml", "slides.csv", "detections/*.geojson", "registration/*/quality.json")
+STAMPED_FILES = ("study.toml", "slides.csv", "detections/*.geojson", "registration/**/*.json", "cores/*.geojson")
+MAX_PAIRS_SHOWN = 40
 
 
 class SlidePictures(NamedTuple):
     name: str
     summary: str
     overlay: bytes
-    galleries: dict[str, list[bytes]]
+    galleries: Mapping[str, list[bytes]]
     plots: Sequence[bytes] = ()
 
 
-def report_registration(run: Run, pairs: Sequence[Pair], table: pd.DataFrame) -> Path:
-    pairs = [pair for pair in pairs if pair.current_record()]
-    names = ("overlay.jpg", "checkerboard.jpg")
+def report_registration(run: Run, pairs: Sequence[Pair], table: pd.DataFrame, borders: pd.DataFrame | None) -> Path:
+    # Of a TMA's hundreds of cores, the failed ones are shown first.
+    pairs = sorted((pair for pair in pairs if pair.current_record()), key=Pair.is_registered)[:MAX_PAIRS_SHOWN]
+    names = ("overlay.jpg", "checkerboard.jpg", "mask.jpg")
     return write_section(
         run,
         run.study() if run.study_path.is_file() else None,
         "registration",
         min_quality=MIN_QUALITY,
         rows=table.to_dict("records"),
-        pictures={pair.moving.name: [(pair.folder / name).read_bytes() for name in names] for pair in pairs},
+        borders=borders,
+        pictures={
+            f"{pair.moving.name} {pair.core_name}": [
+                (pair.folder / name).read_bytes() for name in names if (pair.folder / name).is_file()
+            ]
+            for pair in pairs
+        },
     )
 
 
@@ -52,7 +60,6 @@ def report_evaluation(
 ) -> Path:
     is_pooled = metrics["slide"] == "all"
     is_shown = (metrics["class"] != "mean") | (len(study.classes) > 1)
-    loss_plot = run.model_dir / "training.png"
     return write_section(
         run,
         study,
@@ -62,7 +69,7 @@ def report_evaluation(
         by_slide=metrics[~is_pooled].to_dict("records"),
         by_stain=by_stain.to_dict("records"),
         curve_plot=plots.precision_recall_plot(curves, detector.threshold),
-        training_plot=loss_plot.read_bytes() if not detector.name and loss_plot.is_file() else None,
+        training_plot=own_training_plot(run, detector),
         legend={"hit": overlays.HIT, "false alarm": overlays.FALSE_ALARM, "missed label": overlays.MISS},
         pictures=pictures,
     )
@@ -87,6 +94,11 @@ def report_applications(
         pictures=pictures,
         failed_slides=failed_slides,
     )
+
+
+def own_training_plot(run: Run, detector: Detector) -> bytes | None:
+    path = run.model_dir / "training.png"
+    return path.read_bytes() if not detector.name and path.is_file() else None
 
 
 def write_section(run: Run, study: Study | None, section: str, template: str = "", **content: object) -> Path:

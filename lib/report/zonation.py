@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ..results import Detector
 from ..run import Run
-from ..study import Study
+from ..study import BoxStudy
 from ..zonation.lobuli import Zoning, zones_of
 from ..zonation.section import Section
 from ..zonation.signals import Signal
@@ -27,7 +27,7 @@ MAP_SIDE_PX = 600
 
 def report_zonation(
     run: Run,
-    study: Study,
+    study: BoxStudy,
     detector: Detector | None,
     tables: dict[str, pd.DataFrame],
     compared: pd.DataFrame,

@@ -7,29 +7,14 @@ import shapely
 from scipy import ndimage
 
 from ..annotations.geojson import write_geojson
-from ..annotations.shapes import Annotation, Labels
+from ..annotations.shapes import Annotation
 from ..pyramids import write_label_pyramid
 from ..rasters import bands_of, outlines_of, rasterise, scaled
-from ..registration.store import pairs_of
-from ..results import corrected_detections
-from ..run import Run
-from ..sheet import Entry
 from ..slides import Slide
-from ..study import Study, Zonation
+from ..study import Zonation
 from .lobuli import Zoning, zone_tissue, zones_of
 from .section import GRID_MPP, Section
 from .vessels import Vessels
-
-
-def vessels_of(run: Run, entry: Entry, study: Study, use: str) -> Vessels:
-    """From the slide's detections or labels; or its reference's, carried over, so that lobuli keep their numbers."""
-    if entry.reference:
-        (pair,) = (pair for pair in pairs_of(run, run.entries()) if pair.moving.name == entry.name)
-        transform, record = pair.transform(), pair.current_record()
-        assert record is not None
-        return vessels_of(run, pair.fixed, study, use).carried(transform, record.fixed_size_l0)
-    annotations = run.annotations(entry) if use == "annotations" else corrected_detections(run, entry, study)
-    return Vessels.of(Labels.of(annotations, study.classes), study)
 
 
 def zone_slide(slide: Slide, section: Section, vessels: Vessels, settings: Zonation) -> Zoning:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from ..cores import CORE_COUNT
+from ..parallel import CORE_COUNT
 from ..slides import Slide
 from ..stains import optical_density
 from .fat import MAX_RADIUS_UM, fat_mask
@@ -27,7 +27,7 @@ def reading_mpp(slide: Slide, signal_mpp: float) -> float:
 def zone_means(
     slide: Slide, section: Section, zoning: Zoning, zone_count: int, signals: list[Signal], mpp: float
 ) -> pd.DataFrame:
-    """`signal, lobulus, zone, mean, area_um2`, for each zone that has an area. The slide is read at `mpp`."""
+    """`signal, lobulus, zone, mean, area_um2, is_cut`, for each zone that has an area. The slide is read at `mpp`."""
     cell_px = max(1, round(CELL_UM / mpp))
     bases = list(dict.fromkeys(signal.basis for signal in signals))
     margin = round(2.5 * MAX_RADIUS_UM / mpp) if "share of area" in bases else 0  # vacuoles on a seam are seen whole
@@ -64,6 +64,7 @@ def zone_means(
         for part in pool.map(tile_sums, product(range(0, width, cells_per_tile), range(0, height, cells_per_tile))):
             sums += part
     bins = zone_count + np.flatnonzero(sums[0, zone_count:])
+    cut = zoning.cut_lobuli()
     return pd.concat(
         pd.DataFrame(
             {
@@ -72,6 +73,7 @@ def zone_means(
                 "zone": bins % zone_count + 1,
                 "mean": (signal_sums[bins] / sums[0, bins]).round(5),
                 "area_um2": (sums[0, bins] * cell_mpp**2).round(1),
+                "is_cut": np.isin(bins // zone_count, cut),
             }
         )
         for signal, signal_sums in zip(signals, sums[1:], strict=True)

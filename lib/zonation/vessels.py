@@ -10,7 +10,6 @@ from ..annotations.shapes import Labels, object_outline
 from ..rasters import outlines_of, rasterise, scaled
 from ..registration.transform import Transform
 from ..slides import Slide
-from ..study import Study
 from ..tissue import disc
 from .section import Section
 
@@ -36,9 +35,9 @@ class Vessels:
     area_l0: shapely.Geometry
 
     @staticmethod
-    def of(labels: Labels, study: Study) -> "Vessels":
+    def of(labels: Labels, classes: list[str]) -> "Vessels":
         labels = labels.where_labelled()
-        names = np.array(study.classes)[labels.boxes_l0.classes]
+        names = np.array(classes)[labels.boxes_l0.classes]
         is_vessel = np.isin(names, ["PF", "CV"])
         given = labels.outlines_l0[is_vessel]
         shapes = np.array([object_outline(shape) for shape in given], object)

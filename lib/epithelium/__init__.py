@@ -1,0 +1,1 @@
+"""Masks from a cytokeratin re-stain, and what is measured inside and outside a mask."""

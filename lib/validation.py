@@ -1,0 +1,73 @@
+"""Steps 4 and 5 on the val slides, to judge a network by during and after its training."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from .annotations.shapes import Labels
+from .detection import Predict, detect_slide
+from .mask_metrics import mask_rates, pixel_counts
+from .metrics import (
+    Comparison,
+    Matches,
+    average_precision,
+    best_threshold,
+    f1_standard_error,
+    precision_recall_f1,
+    trusted_threshold,
+)
+from .pyramids import mask_from
+from .segmentation import PredictMask, segment_slide
+from .sheet import Entry
+from .slides import Slide
+from .study import BoxStudy, MaskStudy
+from .tissue import TISSUE_MPP, tissue_mask
+
+DICE_STANDARD_ERROR = 0.01  # about that of a dozen slides
+
+
+class Verdict(NamedTuple):
+    """`f1` is the best that any threshold gives; for masks it is Dice. `scores` are those at `threshold`."""
+
+    f1: float
+    standard_error: float
+    threshold: float
+    scores: dict[str, float]
+
+
+def validate_boxes(
+    slides: Sequence[tuple[Entry, Labels]], study: BoxStudy, predict: Predict, is_final: bool
+) -> Verdict:
+    """While the network is unsure, second looks would take too long."""
+    study = study if is_final else replace(study, tiling=replace(study.tiling, second_looks=0))
+    parts = []
+    for entry, labels in slides:
+        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
+            overview = slide.overview(TISSUE_MPP)
+            found = detect_slide(slide, overview, tissue_mask(overview, TISSUE_MPP), predict, study)
+        parts.append(Comparison.of(found, labels, study.scoring).matches())
+    matches = Matches.pool(parts)
+    f1, threshold = best_threshold(matches)[1], round(trusted_threshold(matches, study.scoring.default_threshold), 3)
+    rates = np.append(precision_recall_f1(matches.counts(threshold)), average_precision(matches))
+    scores = _named(("precision", "recall", "f1", "average_precision"), rates)
+    return Verdict(f1, f1_standard_error(f1, matches.label_count), threshold, scores)
+
+
+def validate_masks(
+    slides: Sequence[tuple[Entry, Labels]], study: MaskStudy, predict: PredictMask, is_final: bool
+) -> Verdict:
+    study = study if is_final else replace(study, tiling=replace(study.tiling, views=1))
+    counts, threshold = np.zeros(4, int), study.scoring.default_threshold
+    for entry, labels in slides:
+        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
+            tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
+            mask = mask_from(segment_slide(slide, tissue, predict, study, threshold), slide.size_at(study.mpp))
+        counts += pixel_counts(mask, study.mpp, labels, tissue, slide.mpp)
+    rates = np.nan_to_num(mask_rates(counts))
+    return Verdict(rates[2], DICE_STANDARD_ERROR, threshold, _named(("sensitivity", "specificity", "f1"), rates))
+
+
+def _named(names: Sequence[str], rates: np.ndarray) -> dict[str, float]:
+    return {f"val_{name}": rate for name, rate in zip(names, rates.round(4).tolist(), strict=True)}
