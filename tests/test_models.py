@@ -13,17 +13,18 @@ from lib.annotations.shapes import Labels
 from lib.boxes import Boxes
 from lib.crops import CropSampler, CropSource
 from lib.errors import InputError
-from lib.metrics import Matches, match_boxes
+from lib.metrics import match_boxes
 from lib.models import backbones, rcnn
 from lib.models.backbones import build_resnet, load_timm_weights
 from lib.models.export import to_int8, to_onnx
 from lib.models.losses import Batch, detector_loss
 from lib.models.runtime import onnx_predict
-from lib.models.trainer import Trainer
+from lib.models.trainer import DetectorTrainer
 from lib.models.training import train
 from lib.phantoms.drawing import write_pyramid
 from lib.phantoms.kidney import draw_kidney
 from lib.slides import Slide
+from lib.validation import Verdict
 
 STEPS = 160
 
@@ -53,15 +54,15 @@ def trained(tmp_path_factory, small_study, sampler):
     def validate(_):
         if next(calls) == 2:
             raise KeyboardInterrupt
-        return Matches(np.ones(1), np.ones(1, bool), 1)
+        return Verdict(1.0, 0.0, 0.5, {})
 
-    stopped = Trainer(small_study)
+    stopped = DetectorTrainer(small_study, sampler)
     with pytest.raises(KeyboardInterrupt):
-        train(stopped, sampler, small_study.training, validate, 1e6, folder, "inputs")
+        train(stopped, validate, 1e6, folder, "inputs")
     with pytest.raises(InputError, match="from other slides"):
-        train(stopped, sampler, small_study.training, validate, 1e6, folder, "other inputs")
-    trainer = Trainer(small_study)
-    return trainer, train(trainer, sampler, small_study.training, validate, 1e6, folder, "inputs")
+        train(stopped, validate, 1e6, folder, "other inputs")
+    trainer = DetectorTrainer(small_study, sampler)
+    return trainer, train(trainer, validate, 1e6, folder, "inputs")
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from ..study import Restaining
 from ..tissue import disc, without_small_pieces
 
 GLASS_DENSITY = 0.15  # summed over the channels: the paper's "white background"
+EDGE_BLUR_UM = 1.0
 LOST_DENSITY, LOST_RADIUS_UM = 0.06, 20
 MAX_BACKGROUND_DAB, MAX_RISE = 0.3, 0.5
 CROSS_TALK = 0.12  # of haematoxylin, which in a dark nucleus passes for DAB
@@ -40,9 +41,13 @@ def dab_threshold(dab: np.ndarray, settings: Restaining) -> float:
 
 
 def epithelium_mask(is_positive: np.ndarray, he_density: np.ndarray, mpp: float, settings: Restaining) -> np.ndarray:
-    """Positive pixels with their nuclei, less the specks and less what is glass in the H&E: re-stained tissue swells."""
+    """Positive pixels with their nuclei, less specks and what is glass in the H&E: re-stained tissue swells."""
     filled = ~without_small_pieces(~is_positive, settings.nucleus_um2 / mpp**2)
-    glass = without_small_pieces(is_glass(he_density), settings.speck_um2 / mpp**2)
+    # The blurred edge of tissue lies where it is half as dense as just inside, not where the glass ends.
+    total, edge = _total(he_density), disc(max(1, EDGE_BLUR_UM / mpp))
+    is_near_glass = cv2.dilate((total < GLASS_DENSITY).view(np.uint8), edge) > 0
+    glass = is_near_glass & (total < np.maximum(GLASS_DENSITY, cv2.dilate(total, edge) / 2))
+    glass = without_small_pieces(glass, settings.speck_um2 / mpp**2)
     return without_small_pieces(filled & ~glass, settings.speck_um2 / mpp**2)
 
 

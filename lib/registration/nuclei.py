@@ -4,7 +4,7 @@ Both stainings show the same nuclei in haematoxylin, and nuclei stay put where a
 """
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -27,6 +27,7 @@ PAIR_DISTANCE_UM = 1.5
 MIN_PAIRS, MIN_PAIRED_SHARE = 8, 0.25  # of a patch's nuclei; unrelated ones pair up to about 0.15
 PROBE_COUNT = 6
 NODE_SPACING_UM = 16
+START_SMOOTHING_UM = 30
 SMOOTHINGS_UM = (20, 45, 100)
 
 
@@ -51,6 +52,11 @@ def refine_by_nuclei(
     Positions in here are µm from the corner of the fixed view; the moving slide is read already transformed.
     """
     (fixed, moving), fixed_view = slides, views[0]
+    # Whole-tissue registration bends to the borders of stains too, and by more than a rigid patch of nuclei can undo.
+    # In an image of only a few patches, though, it is the better guide.
+    if min(fixed_view.size) * fixed_view.mpp > 3 * PATCH_UM:
+        sigma = START_SMOOTHING_UM / (transform.spacing * fixed.mpp)
+        transform = replace(transform, shifts=cv2.GaussianBlur(transform.shifts, (0, 0), sigma))
     um_to_l0 = scaling(1 / fixed.mpp, fixed_view.to_l0[:, 2])
     regions = windows_over(fixed_view.tissue, fixed_view.mpp / NUCLEI_MPP, REGION_PX, REGION_OVERLAP_PX)
     probes = regions[len(regions) // (2 * PROBE_COUNT) :: -(-len(regions) // PROBE_COUNT)]

@@ -1,0 +1,140 @@
+"""The epithelium study through the six scripts, on phantoms: from unregistered pairs and no outlines to a model."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+import tifffile
+from conftest import step
+
+from lib.annotations.geojson import read_geojson
+from lib.annotations.shapes import Labels, union_of
+from lib.epithelium.restains import labels_of
+from lib.phantoms.tma import TMA_MPP, write_tmas
+from lib.run import Run
+from lib.sheet import write_sheet
+from lib.study import DATA_DIR
+
+
+@pytest.fixture(scope="module")
+def slides(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("slides")
+    write_sheet(folder / "sheet.csv", write_tmas(folder, ("train", "test"), (2, 2)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, slides):
+    folder = tmp_path_factory.mktemp("epithelium")
+    text = (DATA_DIR / "epithelium.toml").read_text("utf-8")
+    text += '[recipes.brief]\nnetwork = {backbone = "resnet18", weights = ""}\n'
+    text += "training = {max_steps = 250, batch_size = 4, crop_um = 160, learning_rate = 0.002}\n"
+    (folder / "mine.toml").write_text(text, "utf-8")
+    run = folder / "run"
+    step(1, run, "--study", folder / "mine.toml", "--recipe", "brief", "--slides", slides / "sheet.csv", "--tma")
+    assert "run 02_register.py first" in step(3, run, fails=True).stderr
+    for number in range(2, 7):
+        step(number, run)
+    return run
+
+
+@pytest.fixture
+def run(tmp_path, finished):
+    return shutil.copytree(finished, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint.npz"))
+
+
+def training_labels(folder):
+    run = Run(folder)
+    cores = {each.title: each.shape_l0.centroid for each in read_geojson(folder / "cores" / "tma_1_HE.geojson")}
+    labels = labels_of(run, run.entries()[0], run.entries(), run.study())
+    return labels, [name for name, centre in cores.items() if not labels.unlabelled_l0.contains(centre)]
+
+
+def test_generated_masks_lie_on_the_true_border(finished):
+    borders = pd.read_csv(finished / "evaluation" / "border.csv")
+    assert set(borders["method"]) == {"nuclei", "whole tissue"}
+    by_nuclei = borders.query("method == 'nuclei'")
+    assert np.average(by_nuclei["mean_um"], weights=by_nuclei["points"]) <= 0.34
+
+
+def test_a_lost_core_is_listed_and_left_out_and_a_negative_one_is_empty(finished):
+    statuses = pd.read_csv(finished / "evaluation" / "registration.csv").query("moving == 'tma_1_CK'")
+    assert statuses.set_index("core")["status"].to_dict() == {"A-1": "lost", "A-2": "ok", "B-1": "ok", "B-2": "ok"}
+    labels, labelled_cores = training_labels(finished)
+    assert labelled_cores == ["A-2", "B-1", "B-2"]
+    cores = read_geojson(finished / "cores" / "tma_1_HE.geojson")
+    assert [bool(shapely.intersects(core.shape_l0, labels.outlines_l0).any()) for core in cores] == [
+        False,
+        True,
+        False,
+        True,
+    ]
+
+
+def test_a_model_taught_by_generated_masks_finds_new_epithelium(finished):
+    metrics = pd.read_csv(finished / "evaluation" / "metrics.csv").set_index(["split", "slide"])
+    cores = pd.read_csv(finished / "evaluation" / "metrics_by_core.csv").query("split == 'test'")
+    pooled = metrics.loc[("test", "all")]
+    assert pooled["f1"] == pooled["dice"] >= 0.95
+    assert len(cores) == 4
+    assert [pooled["dice_mean"], pooled["dice_sd"]] == pytest.approx(
+        [cores["dice"].mean(), cores["dice"].std()], abs=2e-4
+    )
+
+
+def test_the_mask_and_its_polygons_agree_and_have_holes(finished):
+    mask = tifffile.imread(finished / "masks" / "tma_2_HE.ome.tif")
+    outlines = Labels.of(read_geojson(finished / "detections" / "tma_2_HE.geojson"), ["epithelium"]).outlines_l0
+    assert set(np.unique(mask)) == {0, 255}
+    mask_um2 = np.count_nonzero(mask) * Run(finished).study().mpp ** 2
+    assert shapely.area(outlines).sum() * TMA_MPP**2 == pytest.approx(mask_um2, rel=0.01)
+    assert shapely.get_num_interior_rings(outlines).sum() > 0
+
+
+def test_areas_and_a_marker_by_compartment_and_distance_are_the_true_ones(run, slides):
+    step(6, run, "--use", "annotations")
+    truth = read_geojson(slides / "tma_2_HE.geojson")
+    epithelium, lymphocytes = union_of(truth, "epithelium"), shapely.get_parts(union_of(truth, "lymphocyte"))
+    areas = pd.read_csv(run / "applications" / "areas.csv").query("slide == 'tma_2_HE'")
+    assert areas["epithelium_um2"].sum() == pytest.approx(epithelium.area * TMA_MPP**2, rel=0.02)
+    markers = pd.read_csv(run / "applications" / "markers.csv").query("slide == 'tma_2_CD8'")
+    sums = markers.groupby(["compartment", "distance_um"]).sum(numeric_only=True)
+    assert sums.loc[("stroma", "all"), "area_um2"] == pytest.approx(areas["stroma_um2"].sum(), rel=0.02)
+    distances_um = shapely.distance(epithelium, lymphocytes) * TMA_MPP
+    expected = [np.sum(distances_um == 0), np.sum(distances_um > 0), np.sum((distances_um > 0) & (distances_um < 25))]
+    rows = [("epithelium", "all"), ("stroma", "all"), ("stroma", "0 to 25")]
+    assert sums.loc[rows, "positive_nuclei"].tolist() == pytest.approx(expected, rel=0.05)
+    assert sums.loc[rows[1], "dab_area_um2"] == pytest.approx(expected[1] * np.pi * 2.75**2, rel=0.25)
+
+
+def test_a_core_that_the_user_ignores_or_that_fails_is_left_out(run):
+    def edit(name, change):
+        document = json.loads((path := run / "cores" / name).read_text())
+        change({each["properties"]["name"]: each["properties"] for each in document["features"]})
+        path.write_text(json.dumps(document))
+
+    edit("tma_1_HE.geojson", lambda cores: cores["A-2"].update(classification={"name": "Ignore*"}))
+    edit("tma_1_CK.geojson", lambda cores: cores["B-1"].update(name="A-1"))
+    assert "as you edited them" in step(1, run, "--tma").stdout
+    assert "has changed since: run 02" in step(3, run, fails=True).stderr
+    assert "1 of 3 cores; failed: A-1; lost: B-1" in step(2, run).stdout
+    assert training_labels(run)[1] == ["B-2"]
+
+
+def test_a_section_needs_no_cores_and_a_model_needs_no_study(tmp_path, finished, slides):
+    (tmp_path / "s.csv").write_text(f"slide,reference\n{slides}/tma_1_HE.tif,\n{slides}/tma_1_CK.tif,tma_1_HE\n")
+    step(1, tmp_path / "run", "--study", "epithelium", "--slides", tmp_path / "s.csv")
+    assert "a mask from DAB" in step(2, tmp_path / "run").stdout
+    whole, by_core = (
+        union_of(read_geojson(each / "registration/tma_1_CK/mask.geojson"), "epithelium")
+        for each in (tmp_path / "run", finished)
+    )
+    assert (whole & by_core).area > 0.95 * (whole | by_core).area
+
+    step(4, tmp_path / "new", "--model", finished, "--slides", slides / "tma_2_HE.tif")
+    name = "masks/tma_2_HE.ome.tif"
+    assert (tmp_path / "new" / name).read_bytes() == (finished / name).read_bytes()
+    assert "of epithelium" in step(6, tmp_path / "new").stdout
