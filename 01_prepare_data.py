@@ -19,14 +19,14 @@ from lib.epithelium.restains import is_labelled, restain_of
 from lib.errors import InputError
 from lib.files import write_bytes
 from lib.intake import describe_classes, import_labels, settle_scale
+from lib.opening import open_slide, tissue_of
 from lib.phantoms import write_phantoms
 from lib.report.overlays import tissue_picture
 from lib.run import Run
 from lib.sheet import SPLITS, Entry
-from lib.slides import Slide
 from lib.splits import assign_splits
 from lib.study import built_in_studies, load_study
-from lib.tissue import TISSUE_MPP, area_mm2, tissue_mask
+from lib.tissue import TISSUE_MPP, area_mm2
 from lib.tma.cores import cores_of, dearray
 
 
@@ -67,10 +67,10 @@ def main() -> None:
     label_counts: Counter[str] = Counter()
 
     def prepare(entry: Entry) -> str:
-        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
+        with open_slide(entry, study.mpp) as slide:
             scale = settle_scale(entry, slide)
             overview = slide.overview(TISSUE_MPP)
-            tissue = tissue_mask(overview, TISSUE_MPP)
+            tissue = tissue_of(slide, overview)
             annotations = import_labels(run, entry, study, slide, tissue)
             cores = ""
             if args.tma or run.path("cores", entry, ".geojson").is_file():
@@ -79,7 +79,8 @@ def main() -> None:
         picture = tissue_picture(overview, tissue, labels, cores_of(run, entry), TISSUE_MPP / slide.mpp)
         write_bytes(run.path("tissue", entry, ".jpg"), picture)
         label_counts.update(annotation.name for annotation in annotations)
-        return f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {describe_classes(annotations)}{cores}"
+        classes = describe_classes(annotations, study, has_file=bool(entry.annotations))
+        return f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {classes}{cores}"
 
     failed = cli.for_each_slide(sorted(entries, key=lambda entry: bool(entry.reference)), prepare)
     run.save_entries(entries)
@@ -88,9 +89,11 @@ def main() -> None:
     summary = ", ".join(f"{split_counts[split]} {split}" for split in (*SPLITS, "unlabelled") if split_counts[split])
     print(f"{run.sheet_path} lists the slides ({summary}); edit it to change cases, splits or scales")
     cli.exit_if_any(failed, len(entries))
-    needs_labels = label_counts and not any(restain_of(entry, entries, study) for entry in entries)
+    needs_labels = labelled and not any(restain_of(entry, entries, study) for entry in entries)
     if needs_labels and (absent := [name for name in study.classes if name not in label_counts]):
-        raise InputError(f"no slide has a label of {' or '.join(absent)}; the files have {', '.join(label_counts)}")
+        raise InputError(
+            f"no slide has a label of {' or '.join(absent)}; the files have {', '.join(label_counts) or 'none'}"
+        )
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from lib.annotations.points import read_points, write_points
 from lib.epithelium.restains import current_mask, make_mask, restain_of
 from lib.errors import InputError
 from lib.intake import settle_scale
+from lib.opening import open_slide
 from lib.registration.store import Pair, pairs_of, parts_of
 from lib.run import Run
 from lib.sheet import Entry, absolute, option_source
@@ -72,12 +73,12 @@ def main() -> None:
 
     def register(entry: Entry) -> str:
         started, pair = time.perf_counter(), pairs[entry.name]
-        with Slide(pair.fixed.slide, pair.fixed.mpp) as fixed, Slide(entry.slide, entry.mpp) as moving:
+        with open_slide(pair.fixed) as fixed, open_slide(entry) as moving:
             scales = f"{settle_scale(pair.fixed, fixed)} and {settle_scale(entry, moving)}"
-            points_l0 = read_points(args.points, fixed.size_l0) if args.points else None
+            points_l0 = points_on(fixed, args.points) if args.points else None
             for kind in ("guides", "landmarks"):
                 if paths := getattr(args, kind):
-                    pair.keep_points(kind, read_points(paths[0], fixed.size_l0), read_points(paths[1], moving.size_l0))
+                    pair.keep_points(kind, points_on(fixed, paths[0]), points_on(moving, paths[1]))
             if (parts := parts_of(run, pair)) != [pair]:
                 if args.points or args.guides or args.landmarks:
                     raise InputError("a TMA is registered core by core, and takes no --points, --guides or --landmarks")
@@ -88,10 +89,10 @@ def main() -> None:
         # Points and labels cross over only if the pair has not failed.
         transform = pair.transform()
         if points_l0 is not None:
-            write_points(pair.folder / "points.csv", transform.to_moving(points_l0))
+            write_points(pair.folder / "points.csv", transform.to_moving(points_l0) / (1, entry.stretch))
         if pair.fixed.annotations:
             carried = [a._replace(shape_l0=transform.shape_to_moving(a.shape_l0)) for a in run.annotations(pair.fixed)]
-            write_geojson(pair.folder / "annotations.geojson", carried)
+            write_geojson(pair.folder / "annotations.geojson", carried, entry.stretch)
         quality = record.quality
         mask, seconds = mask_from_dab(pair), time.perf_counter() - started
         verdict = "which the images do not confirm" if quality.status == "guided" else f"quality {quality.score:.1f}"
@@ -102,6 +103,10 @@ def main() -> None:
     if len(failed) < len(pairs):
         print(f"the transforms and overlays are in {run.folder / 'registration'}")
     cli.exit_if_any(failed, len(pairs))
+
+
+def points_on(slide: Slide, path: Path) -> np.ndarray:
+    return read_points(path, slide.stored_size) * (1, slide.aspect)
 
 
 def register_cores(parts: list[Pair], fixed: Slide, moving: Slide) -> str:

@@ -11,6 +11,7 @@ import importlib.util
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -20,16 +21,17 @@ from msgspec.structs import replace
 
 from lib import cli
 from lib.annotations.shapes import Labels
+from lib.crop_source import scratch_folder
 from lib.crops import CropSampler, CropSource
 from lib.epithelium.restains import is_labelled, labels_of
 from lib.errors import InputError
 from lib.files import file_digest, fingerprint
 from lib.models.card import Card, SlideUsed, is_trained, load_model, save_model
 from lib.models.runtime import onnx_predict
+from lib.opening import open_slide
 from lib.patches import PatchSampler, PatchSource
 from lib.run import Run
 from lib.sheet import Entry
-from lib.slides import Slide
 from lib.study import MaskStudy, Study
 from lib.validation import validate_boxes, validate_masks
 
@@ -39,7 +41,7 @@ CALIBRATION_BATCHES = 12
 Source = TypeVar("Source", CropSource, PatchSource)
 
 
-def main() -> None:
+def main(cleanup: ExitStack) -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("--minutes", type=cli.positive_number, metavar="N", help="fit the whole step to this time")
     args = parser.parse_args()
@@ -78,13 +80,14 @@ def main() -> None:
         raise InputError("training needs TensorFlow and its Model Garden: pip install '.[train]'")
 
     # Crops are drawn from the train slides as training goes. Validation is steps 4 and 5 on the val slides.
+    scratch = cleanup.enter_context(scratch_folder(run.model_dir / ".pixels"))
     sampler: CropSampler | PatchSampler
     val_slides = [(entry, labels[entry.name]) for entry in entries if entry.split == "val"]
     if isinstance(study, MaskStudy):
-        sampler = PatchSampler(list(sources(PatchSource, train_slides, study.mpp, run.folder)), study)
+        sampler = PatchSampler(list(sources(PatchSource, train_slides, study.mpp, scratch)), study)
         validate = partial(validate_masks, val_slides, study)
     else:
-        sampler = CropSampler(list(sources(CropSource, train_slides, study.mpp, run.folder)), study)
+        sampler = CropSampler(list(sources(CropSource, train_slides, study.mpp, scratch)), study)
         validate = partial(validate_boxes, val_slides, study)
     threshold, can_validate = study.scoring.default_threshold, any(len(each.boxes_l0) for _, each in val_slides)
     if not can_validate:
@@ -135,9 +138,10 @@ def sources(
     kind: Callable[..., Source], slides: list[tuple[Entry, Labels]], mpp: float, folder: Path
 ) -> Iterator[Source]:
     for entry, labels in slides:
-        with Slide(entry.slide, entry.mpp) as slide:
+        with open_slide(entry) as slide:
             yield kind(slide, labels, mpp, folder)
 
 
 if __name__ == "__main__":
-    cli.run_step(main)
+    with ExitStack() as stack:
+        cli.run_step(partial(main, stack))

@@ -19,21 +19,22 @@ from lib.files import file_digest, fingerprint
 from lib.intake import import_labels, settle_scale
 from lib.models.card import find_model, load_model
 from lib.models.runtime import onnx_predict
+from lib.opening import open_slide, tissue_of
 from lib.pyramids import mask_from
-from lib.results import Detector, current_record, save_detections, save_mask, tiling_of
+from lib.results import Detector, current_record, export_asap, save_detections, save_mask, tiling_of
 from lib.run import Run
 from lib.segmentation import segment_slide
 from lib.sheet import Entry
-from lib.slides import Slide
 from lib.splits import assign_splits
 from lib.study import MaskStudy
-from lib.tissue import TISSUE_MPP, area_mm2, tissue_mask
+from lib.tissue import TISSUE_MPP, area_mm2
 
 
 def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("--model", help="glomeruli, or another run's folder (default: this run's own model)")
     parser.add_argument("--threshold", type=cli.positive_number, metavar="T", help="in place of the model's, 0.05 to 1")
+    parser.add_argument("--asap", action="store_true", help="write ASAP XML beside each GeoJSON file")
     cli.add_slide_options(parser)
     args = parser.parse_args()
     run = Run(args.run)
@@ -63,7 +64,7 @@ def main() -> None:
 
     def detect(entry: Entry) -> str:
         started = time.perf_counter()
-        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
+        with open_slide(entry, study.mpp) as slide:
             scale = settle_scale(entry, slide)
             if study.inherits(entry):
                 return f"takes its results from {entry.reference} in step 6; {scale}"
@@ -72,7 +73,7 @@ def main() -> None:
             if is_done and entry.slide not in with_new_labels:
                 return "done already"
             overview = slide.overview(TISSUE_MPP)
-            tissue = tissue_mask(overview, TISSUE_MPP)
+            tissue = tissue_of(slide, overview)
             if entry.slide in with_new_labels:
                 import_labels(run, entry, study, slide, tissue)
             if is_done:
@@ -91,8 +92,15 @@ def main() -> None:
                 counts = ", ".join(f"{sum(found.classes == index)} {name}" for index, name in enumerate(study.classes))
         return f"{counts} in {area_mm2(tissue, TISSUE_MPP):.1f} mm²; {scale}; {time.perf_counter() - started:.1f} s"
 
+    def detect_and_export(entry: Entry) -> str:
+        summary = detect(entry)
+        if (args.asap or run.path("detections", entry, ".xml").is_file()) and not study.inherits(entry):
+            with open_slide(entry) as slide:
+                export_asap(run, entry, slide.canvas_origin)
+        return summary
+
     run.save_entries(entries)
-    failed = cli.for_each_slide(entries, detect)
+    failed = cli.for_each_slide(entries, detect_and_export)
     # A file that proved to be no slide does not stay in the run. A labelled one does: step 5 must miss it.
     run.save_entries([entry for entry in entries if entry not in failed or entry.slide in known or entry.annotations])
     if len(failed) < len(entries):

@@ -20,6 +20,7 @@ from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
 from lib.files import write_table
 from lib.mask_metrics import pixel_counts
 from lib.metrics import Comparison, lenient_counts
+from lib.opening import open_slide, tissue_of
 from lib.pyramids import opened_mask
 from lib.rasters import scaled, traced
 from lib.registration.scoring import registration_table
@@ -30,9 +31,7 @@ from lib.report.page import SlidePictures, report_evaluation, report_registratio
 from lib.results import load_record, only_detector
 from lib.run import Run
 from lib.sheet import Entry
-from lib.slides import Slide
 from lib.study import BoxStudy, MaskStudy
-from lib.tissue import TISSUE_MPP, tissue_mask
 from lib.tma.cores import areas_of
 
 
@@ -109,7 +108,7 @@ def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
     pictures = []
     for scored in slides:
         hits, false_alarms, misses = scored.reported.hits, scored.reported.false_alarms, scored.reported.misses
-        with Slide(scored.entry.slide, scored.entry.mpp, study.mpp / 2) as slide:
+        with open_slide(scored.entry, study.mpp / 2) as slide:
             overlay = boxes_picture(slide, {HIT: hits, FALSE_ALARM: false_alarms, MISS: misses})
             galleries = {
                 "False alarms, most confident first": gallery(slide, false_alarms, FALSE_ALARM),
@@ -126,10 +125,10 @@ def score_masks(run: Run, study: MaskStudy, entries: list[Entry]) -> None:
         labels = labels_of(run, entry, run.entries(), study)
         records.append(record := load_record(run, entry, study))
         with (
-            Slide(entry.slide, entry.mpp, study.mpp) as slide,
+            open_slide(entry, study.mpp) as slide,
             opened_mask(run.path("masks", entry, ".ome.tif")) as (mask, mpp),
         ):
-            tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
+            tissue = tissue_of(slide)
             for core, area_l0 in areas_of(run, entry, slide.size_l0).items():
                 counts = pixel_counts(mask, mpp, labels, tissue, slide.mpp, area_l0)
                 rows.append((entry.split, entry.name, core, record.seen_in_training, *counts))

@@ -19,6 +19,7 @@ from lib.epithelium.compartments import Compartments, with_rates
 from lib.epithelium.restains import aligned_part
 from lib.errors import InputError
 from lib.morphometry import count_table, object_table
+from lib.opening import open_slide, tissue_of
 from lib.registration.store import pair_of, parts_of
 from lib.report.overlays import FOUND, boxes_picture, gallery, outline_picture, save_crops
 from lib.report.zonation import lobuli_picture, signal_plot
@@ -26,7 +27,6 @@ from lib.run import Run
 from lib.sheet import Entry
 from lib.slides import Slide
 from lib.study import BoxStudy, MaskStudy, Zonation
-from lib.tissue import TISSUE_MPP, tissue_mask
 from lib.tma.cores import areas_of
 from lib.zonation.analysis import save_zoning, zone_slide
 from lib.zonation.quantify import reading_mpp, zone_means
@@ -51,7 +51,7 @@ def main() -> None:
     results: dict[str, Measured] = {}
 
     def measure(entry: Entry) -> str:
-        with Slide(entry.slide, entry.mpp) as slide:
+        with open_slide(entry) as slide:
             if isinstance(study, MaskStudy):
                 results[entry.name] = (marker if entry.reference else compartments)(sources, study, entry, slide)
             elif study.zonation:
@@ -73,7 +73,7 @@ def objects(sources: Sources, study: BoxStudy, entry: Entry, slide: Slide) -> Me
     labels = sources.labels(entry).where_labelled()
     outlines_l0 = {name: union_of(sources.run.annotations(entry), name) for name in study.compartments}
     compartments_l0 = {name: outline for name, outline in outlines_l0.items() if outline.area}
-    tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
+    tissue = tissue_of(slide)
     sizes = object_table(labels, study.classes, slide.mpp)
     counts = count_table(sizes, study.classes, tissue, compartments_l0, labels.unlabelled_l0, slide.mpp)
 
@@ -96,7 +96,7 @@ def zonation(sources: Sources, settings: Zonation, entry: Entry, slide: Slide, w
     mpp = reading_mpp(slide, settings.signal_mpp)
     signals = choose_signals(entry, signal_names(entry.signal) or wanted, slide, section, mpp)
     means = zone_means(slide, section, zoning, settings.zones, signals, mpp)
-    save_zoning(sources.run.path("applications/zones", entry, ""), zoning, section, settings.zones, slide.mpp)
+    save_zoning(sources.run.path("applications/zones", entry, ""), zoning, section, settings.zones, slide)
     sizes, pieces = vessel_table(vessels, zoning, slide.mpp), piece_table(zoning, slide.mpp)
     methods = pd.DataFrame([{"signal": each.name, "unit": each.basis, "vectors": each.method} for each in signals])
     tables = {"zonation": means, "vessels": sizes, "pieces": pieces, "signals": methods}
@@ -134,7 +134,7 @@ def marker(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Me
     pair = pair_of(sources.run, sources.entries, entry)
     labels, tables, unmeasured = sources.labels(pair.fixed), [], []
     outlines_l0: list[shapely.Geometry] = []
-    with Slide(pair.fixed.slide, pair.fixed.mpp) as he:
+    with open_slide(pair.fixed) as he:
         scans, tissue = (
             Scans(he, slide, entry.stain_vectors, study.restaining.mpp),
             Compartments(he, labels.outlines_l0),

@@ -8,16 +8,18 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,czi,dev]'
 	touch $@
 
 demo: install
-	$(BIN)/python 01_prepare_data.py $(DEMO)/glomeruli --study glomeruli
-	$(BIN)/python 02_register.py $(DEMO)/glomeruli
-	$(BIN)/python 03_train.py $(DEMO)/glomeruli --minutes 2
-	$(BIN)/python 04_detect.py $(DEMO)/glomeruli
-	$(BIN)/python 05_evaluate.py $(DEMO)/glomeruli
-	$(BIN)/python 06_applications.py $(DEMO)/glomeruli
+	set -e; for study in glomeruli liver epithelium; do \
+		$(BIN)/python 01_prepare_data.py $(DEMO)/$$study --study $$study; \
+		$(BIN)/python 02_register.py $(DEMO)/$$study; \
+		$(BIN)/python 03_train.py $(DEMO)/$$study --minutes 2; \
+		$(BIN)/python 04_detect.py $(DEMO)/$$study; \
+		$(BIN)/python 05_evaluate.py $(DEMO)/$$study; \
+		$(BIN)/python 06_applications.py $(DEMO)/$$study; \
+	done
 
 test: install
 	$(BIN)/ruff check .

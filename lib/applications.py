@@ -96,6 +96,8 @@ def save_applications(sources: Sources, results: dict[str, Measured], failed_sli
     for entry in entries:
         about = {"case": entry.case, "stain": entry.stain, "source": sources.use}
         for name, table in results[entry.name].tables.items():
+            if entry.pixel_aspect and "y_px" in table:
+                table = table.assign(y_px=(table["y_px"] / entry.pixel_aspect).round(1))
             if name in ("objects", "counts"):
                 table = pd.DataFrame([about]).merge(table, how="cross")
             else:

@@ -7,6 +7,9 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import cv2
+import shapely
+
 from .errors import InputError
 from .sheet import Entry
 
@@ -53,6 +56,9 @@ def for_each_slide(entries: Iterable[Entry], work: Callable[[Entry], str]) -> li
         except InputError as error:
             about = "" if entry.slide.stem in str(error) or entry.name in str(error) else f"{entry.name}: "
             print(f"error: {about}{error}", file=sys.stderr, flush=True)
+            failed.append(entry)
+        except (cv2.error, shapely.errors.ShapelyError, MemoryError) as error:
+            print(f"error: {entry.name}: {type(error).__name__}: {' '.join(str(error).split())}", file=sys.stderr)
             failed.append(entry)
     return failed
 

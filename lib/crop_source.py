@@ -1,7 +1,9 @@
 """A slide's pixels, kept at hand for cutting training crops at any angle and scale."""
 
+import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -23,22 +25,23 @@ class CachedImage:
         mpp = max(slide.mpp, network_mpp / OVERSAMPLING)
         self._px_per_l0 = slide.mpp / mpp
         width, height = slide.size_at(mpp)
-        with tempfile.TemporaryFile(dir=scratch_dir) as file:
-            self._pixels = np.memmap(file, np.uint8, "w+", shape=(height, width, 3))
-        for top in range(0, height, STRIP_PX):
-            size_px = (width, min(STRIP_PX, height - top))
-            self._pixels[top : top + STRIP_PX] = read((0, top / self._px_per_l0), size_px, mpp)
+        self._shape = height, width, 3
+        with tempfile.NamedTemporaryFile(dir=scratch_dir, delete=False) as file:
+            for top in range(0, height, STRIP_PX):
+                file.write(read((0, top / self._px_per_l0), (width, min(STRIP_PX, height - top)), mpp).tobytes())
+        self._path = file.name
 
     def warp(self, to_l0: np.ndarray, side_px: int, beyond_rgb: np.ndarray | None = None) -> np.ndarray:
         """A square through a (2, 3) affine. Beyond the slide's edge it has one colour, or else a mirror image."""
         to_cache = to_l0 * self._px_per_l0
         # OpenCV takes no source wider than 32,767 px.
         corners = apply_affine(to_cache, square(side_px))
-        limit = np.subtract(self._pixels.shape[1::-1], 1)
+        limit = np.subtract(self._shape[1::-1], 1)
         x0, y0 = np.clip(corners.min(axis=0) - 2, 0, limit).astype(int)
         x1, y1 = np.clip(corners.max(axis=0) + 2, 0, limit).astype(int) + 1
         to_cache[:, 2] -= (x0, y0)
-        region: np.ndarray = self._pixels[y0:y1, x0:x1]
+        # Mapped anew each time: kept open, a cohort's files would use up the handles and fill the memory.
+        region: np.ndarray = np.memmap(self._path, np.uint8, "r", shape=self._shape)[y0:y1, x0:x1]
         if 1 < (bin_px := int(scale_of(to_cache) / OVERSAMPLING)) <= min(region.shape[:2]):
             region = cv2.resize(region, None, fx=1 / bin_px, fy=1 / bin_px, interpolation=cv2.INTER_AREA)
             to_cache /= bin_px
@@ -46,6 +49,17 @@ class CachedImage:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         border, colour = (cv2.BORDER_REFLECT, 0) if beyond_rgb is None else (cv2.BORDER_CONSTANT, beyond_rgb.tolist())
         return cv2.warpAffine(region, to_cache, (side_px, side_px), flags=flags, borderMode=border, borderValue=colour)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """It has a fixed name, so that the next start clears away what a kill has left."""
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir(parents=True)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path)
 
 
 def random_view(spot_l0: np.ndarray, l0_per_px: float, side_px: int, rng: np.random.Generator) -> np.ndarray:

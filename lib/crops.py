@@ -16,10 +16,11 @@ from .augmentation import damage, recolour, rescan, with_blood, with_steatosis
 from .boxes import Boxes
 from .crop_source import CachedImage, random_glass, random_spot, random_view, square
 from .errors import InputError
+from .opening import tissue_of
 from .slides import Slide
 from .study import BoxStudy
 from .tiling import round_up_to_stride
-from .tissue import TISSUE_MPP, glass_colour, tissue_mask
+from .tissue import TISSUE_MPP, glass_colour
 
 IGNORE_CELL_PX = 4
 MIN_VISIBLE_SHARE = 0.3  # less of an object than this is neither target nor background
@@ -51,7 +52,7 @@ class CropSource:
         self._image = CachedImage(slide, slide.read, mpp, scratch_dir)
         overview = slide.overview(TISSUE_MPP)
         self.glass_rgb = glass_colour(overview)
-        spots_l0 = (np.argwhere(tissue_mask(overview, TISSUE_MPP)[::4, ::4])[:, ::-1] * 4 + 2) * TISSUE_MPP / slide.mpp
+        spots_l0 = (np.argwhere(tissue_of(slide, overview)[::4, ::4])[:, ::-1] * 4 + 2) * TISSUE_MPP / slide.mpp
         self.tissue_spots_l0 = spots_l0[labels.covers(spots_l0)]
         self.objects_l0 = labels.where_labelled().boxes_l0
         self.outlines_l0 = np.array([object_outline(shape).convex_hull for shape in labels.outlines_l0], object)

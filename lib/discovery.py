@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .annotations import MASK_SUFFIXES, VECTOR_SUFFIXES
+from .annotations.formats import MASK_SUFFIXES, VECTOR_SUFFIXES
 from .annotations.masks import looks_like_mask
 from .cohort import plain_stem
 from .errors import InputError
 from .sheet import Entry, absolute, option_source, read_sheet
 from .slides import SLIDE_SUFFIXES
+from .slides.scanner import dicom_series
 
 SHEET_SUFFIXES = {".csv", ".tsv", ".txt"}
-UNREAD_SUFFIXES = {".czi", ".dcm", ".vsi", ".isyntax", ".qptiff", ".ndpa"}
+UNREAD_SUFFIXES = {".vsi", ".isyntax", ".qptiff", ".lif", ".nd2"}
 LABEL_FOLDERS = {"annotations", "labels", "masks"}
 MASK_ENDINGS = ("_mask", "-mask", "_labels", "-labels")
 
@@ -42,20 +43,30 @@ def find_slides(paths: Sequence[Path], mpp: float | None, pair_labels: bool) -> 
 
 
 def _check_files_exist(entries: Sequence[Entry], sheet_path: Path) -> None:
-    for path in (path for entry in entries for path in (entry.slide, entry.annotations)):
+    for path in (path for entry in entries for path in (entry.slide, entry.annotations, entry.tissue_mask)):
         if path and not path.is_file():
             raise InputError(f"{sheet_path} names {path}, which is not there; paths count from the sheet's folder")
 
 
 def _labels_beside(slide: Path) -> list[Path]:
-    return [path for suffix in VECTOR_SUFFIXES if (path := slide.with_name(plain_stem(slide) + suffix)).is_file()]
+    names = [stem + suffix for stem in (plain_stem(slide), slide.name) for suffix in sorted(VECTOR_SUFFIXES)]
+    return [path for name in names if (path := slide.with_name(name)).is_file()]
+
+
+def _one_for_each_dicom_slide(files: Sequence[Path]) -> list[Path]:
+    """Each level of a DICOM slide is a file, and any of them opens the whole."""
+    firsts: dict[object, Path] = {}
+    for path in files:
+        series = dicom_series(path) if path.suffix.lower() == ".dcm" else None
+        firsts.setdefault((path.parent, series) if series else path, path)
+    return list(firsts.values())
 
 
 def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> list[Entry]:
     """Sort the files of a `folder`, or files named one by one, into slides and labels, and pair them by name."""
     if folder:
         for path in (path for path in files if path.suffix.lower() in UNREAD_SUFFIXES):
-            print(f"{path} is left out: this version does not take {path.suffix} files from a folder")
+            print(f"{path} is left out: {path.suffix} files cannot be read; convert it to OME-TIFF")
         files = [path for path in files if path.suffix.lower() in SLIDE_SUFFIXES | VECTOR_SUFFIXES | MASK_SUFFIXES]
     image_counts = Counter(path.with_suffix("") for path in files if path.suffix.lower() not in VECTOR_SUFFIXES)
 
@@ -67,9 +78,9 @@ def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> li
         return image_counts[path.with_suffix("")] > 1 and looks_like_mask(path)
 
     labels = [path for path in files if is_label(path)]
-    entries = {slide: Entry(slide) for slide in files if slide not in labels}
+    entries = {slide: Entry(slide) for slide in _one_for_each_dicom_slide(files) if slide not in labels}
     # Masks first, so that outlines take their place where a slide has both.
-    labels.sort(key=lambda path: (path.suffix.lower() in VECTOR_SUFFIXES, path.suffix != ".json"))
+    labels.sort(key=lambda path: (path.suffix.lower() in VECTOR_SUFFIXES, path.suffix.lower() == ".geojson"))
     for label in labels if pair_labels else []:
         namesakes = [each for each in entries if _label_stem(label) in (plain_stem(each).lower(), each.name.lower())]
         nearness = [len(Path(os.path.commonpath([slide, label])).parts) for slide in namesakes]
@@ -78,7 +89,10 @@ def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> li
         elif nearness.count(max(nearness)) > 1:
             raise InputError(f"{label} could belong to more than one slide; pair them in a slide sheet")
         else:
-            entries[namesakes[nearness.index(max(nearness))]].annotations = label
+            entry = entries[namesakes[nearness.index(max(nearness))]]
+            if entry.annotations:
+                print(f"{entry.annotations} is left out: {entry.slide.name} has {label.name} too")
+            entry.annotations = label
     return list(entries.values())
 
 

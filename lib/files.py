@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +10,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from .errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd  # step 04 does without it, and starts sooner
+
+FORMULA = re.compile(r"\s*(?![-+]?[\d.]+$)[-+=@]")
 
 
 @contextmanager
@@ -33,13 +38,24 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write a table that has its header even with no rows. None becomes an empty cell."""
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(as_text, columns))
+        writer.writerows([as_text(row.get(column)) for column in columns] for row in rows)
 
 
 def write_table(path: Path, table: "pd.DataFrame") -> None:
-    write_bytes(path, table.to_csv(index=False, lineterminator="\n").encode())
+    texts = {column: table[column].map(as_text) for column in table if table[column].dtype.kind == "O"}
+    write_bytes(path, table.assign(**texts).to_csv(index=False, lineterminator="\n").encode())
+
+
+def as_text(cell: object) -> object:
+    """With an apostrophe before what a spreadsheet would run as a formula: names come from other people's files."""
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+
+
+def check_size(path: Path, limit_mb: int) -> None:
+    if (size_mb := path.stat().st_size / 1e6) > limit_mb:
+        raise InputError(f"{path} has {size_mb:,.0f} MB; the limit for such a file is {limit_mb:,} MB")
 
 
 def fingerprint(*inputs: object) -> str:

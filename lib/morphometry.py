@@ -14,6 +14,7 @@ def object_table(objects: Labels, classes: Sequence[str], mpp: float) -> pd.Data
     """A row for each object. The diameter is that of the circle of equal area; a box counts as its ellipse."""
     boxes = objects.boxes_l0
     areas_um2 = np.array([object_outline(shape).area for shape in objects.outlines_l0]) * mpp**2
+    areas_um2[boxes.is_point] = np.nan
     return pd.DataFrame(
         {
             "object": np.arange(1, len(boxes) + 1),

@@ -10,6 +10,7 @@ import shapely
 from .annotations.checks import fit_to_study
 from .annotations.geojson import read_geojson, write_geojson
 from .annotations.shapes import Annotation
+from .annotations.viewers import write_asap
 from .boxes import Boxes
 from .errors import InputError
 from .files import file_digest, fingerprint, write_bytes, write_csv
@@ -61,10 +62,11 @@ def save_detections(
     """Write the boxes that reach the threshold, and return them. The record goes last, and vouches for the rest."""
     assert entry.mpp is not None
     table = np.column_stack([candidates_l0.xyxy.round(2), candidates_l0.classes, candidates_l0.scores.round(4)])
-    record = Record(detector, file_digest(entry.slide), entry.mpp, study.classes, seen_in_training, table.tolist())
+    record = Record(detector, _slide_digest(entry), entry.mpp, study.classes, seen_in_training, table.tolist())
     found = record.found_l0()
     names, scores = [study.classes[index] for index in found.classes], found.scores.tolist()
-    rows = zip(names, scores, *found.centres.round(2).T.tolist(), *found.xyxy.T.tolist(), strict=True)
+    as_stored = found.at((found.xyxy / ((1, entry.stretch) * 2)).round(2))
+    rows = zip(names, scores, *as_stored.centres.round(2).T.tolist(), *as_stored.xyxy.T.tolist(), strict=True)
 
     _start_saving(run, entry, map(Annotation, names, shapely.box(*found.xyxy.T), scores))
     write_csv(
@@ -86,19 +88,31 @@ def save_mask(run: Run, entry: Entry, study: Study, mask: Any, detector: Detecto
 
     _start_saving(run, entry, outlines())
     write_label_pyramid(run.path("masks", entry, ".ome.tif"), mask, study.mpp)
-    record = Record(detector, file_digest(entry.slide), entry.mpp, study.classes, seen_in_training, [])
+    record = Record(detector, _slide_digest(entry), entry.mpp, study.classes, seen_in_training, [])
     write_bytes(run.path("detections/records", entry, ".json"), msgspec.json.encode(record))
     return areas_px[0] * (study.mpp / 1000) ** 2
+
+
+def export_asap(run: Run, entry: Entry, canvas_origin: list[int]) -> None:
+    """The slide's GeoJSON again, for ASAP, which counts from the corner of the scanner's canvas."""
+    found = read_geojson(run.path("detections", entry, ".geojson"))
+    with run.rewriting(path := run.path("detections", entry, ".xml")):
+        write_asap(path, [each._replace(shape_l0=scaled(each.shape_l0, 1, canvas_origin)) for each in found])
+
+
+def _slide_digest(entry: Entry) -> str:
+    mask = entry.tissue_mask
+    return file_digest(entry.slide) + (fingerprint(mask.read_bytes()) if mask and mask.is_file() else "")
 
 
 def _start_saving(run: Run, entry: Entry, annotations: Iterable[Annotation]) -> None:
     """Withdraw the old record, and write the GeoJSON."""
     path = run.path("detections", entry, ".geojson")
-    if path.resolve() == entry.annotations:
-        raise InputError(f"{path} serves as labels, and would be replaced: move it out of the run first")
+    if entry.annotations in (path.resolve(), path.with_suffix(".xml").resolve()):
+        raise InputError(f"{entry.annotations} serves as labels, and would be replaced: move it out of the run first")
     run.path("detections/records", entry, ".json").unlink(missing_ok=True)
     with run.rewriting(path):
-        write_geojson(path, annotations)
+        write_geojson(path, annotations, entry.stretch)
 
 
 def current_record(run: Run, entry: Entry, study: Study) -> Record | None:
@@ -111,7 +125,7 @@ def current_record(run: Run, entry: Entry, study: Study) -> Record | None:
         return None
     record = msgspec.json.decode(paths[-1].read_bytes(), type=Record)
     made_from = [record.slide_digest, record.mpp, record.classes, record.detector.tiling]
-    return record if made_from == [file_digest(entry.slide), entry.mpp, study.classes, tiling_of(study)] else None
+    return record if made_from == [_slide_digest(entry), entry.mpp, study.classes, tiling_of(study)] else None
 
 
 def load_record(run: Run, entry: Entry, study: Study) -> Record:
@@ -129,7 +143,7 @@ def load_record(run: Run, entry: Entry, study: Study) -> Record:
 def corrected_detections(run: Run, entry: Entry, study: Study) -> list[Annotation]:
     """The slide's GeoJSON as it stands: the user may have deleted boxes in QuPath, and drawn others."""
     record, path = load_record(run, entry, study), run.path("detections", entry, ".geojson")
-    return fit_to_study(read_geojson(path), study, record.mpp, path)
+    return fit_to_study(read_geojson(path, entry.stretch), study, record.mpp, path)
 
 
 def only_detector(records: list[Record]) -> Detector:

@@ -16,6 +16,8 @@ from .files import file_digest, fingerprint, write_bytes
 from .sheet import COLUMNS, Entry, read_sheet, write_sheet
 from .study import Study, load_study
 
+BEING_WRITTEN = "being written"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -73,7 +75,7 @@ class Run:
             raise InputError(f"{entry.annotations} is new or has changed: run 01_prepare_data.py {self.folder} first")
         if path.resolve() != entry.annotations.resolve() and self.is_edited(path):
             raise InputError(f"{path} is a copy, and was edited: to use it, name it in {self.sheet_path}")
-        return read_geojson(path)
+        return read_geojson(path, entry.stretch)
 
     @contextmanager
     def rewriting(self, path: Path) -> Iterator[None]:
@@ -83,12 +85,16 @@ class Run:
             kept = kept.with_stem(f"{path.stem}.{fingerprint(path.read_bytes())[:6]}")
             write_bytes(kept, path.read_bytes())
             print(f"{path} had been edited, and is written anew; your version is now {kept}")
+        # Until the new receipt is there, whatever the file holds is ours: a kill must not make it look edited.
+        write_bytes(receipt := self._receipt_path(path), BEING_WRITTEN.encode())
         yield
-        write_bytes(self._receipt_path(path), fingerprint(path.read_bytes()).encode())
+        write_bytes(receipt, fingerprint(path.read_bytes()).encode())
 
     def is_edited(self, path: Path) -> bool:
         receipt = self._receipt_path(path)
-        return path.is_file() and not (receipt.is_file() and receipt.read_text() == fingerprint(path.read_bytes()))
+        return path.is_file() and not (
+            receipt.is_file() and receipt.read_text() in (BEING_WRITTEN, fingerprint(path.read_bytes()))
+        )
 
     def _receipt_path(self, path: Path) -> Path:
         """Where the digest of `path` is kept, as the run last wrote it."""
@@ -116,5 +122,5 @@ def annotations_digest(entry: Entry, study: Study) -> str:
     for path in (entry.slide, entry.annotations):
         if not path.is_file():
             raise InputError(f"{path}: no such file; if it has moved, correct the run's slides.csv")
-    names = [study.classes, *study.aliases.items()]
+    names = [study.classes, *study.aliases.items(), *filter(None, [entry.label_corner])]
     return f"sha-{fingerprint(entry.annotations.read_bytes(), file_digest(entry.slide), *names)}"

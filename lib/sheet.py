@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 from .files import write_csv
@@ -16,7 +17,7 @@ SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "te
 
 @dataclass
 class Entry:
-    """One row. Users fill in the fields up to `signal`; a run's own sheet has the rest too."""
+    """One row. Users fill in the fields up to `label_corner`; a run's own sheet has the rest too."""
 
     slide: Path
     annotations: Path | None = None
@@ -27,10 +28,18 @@ class Entry:
     reference: str = ""
     stain_vectors: str = ""
     signal: str = ""
+    tissue_mask: Path | None = None
+    label_corner: str = ""
     name: str = ""
     mpp_source: str = ""
+    pixel_aspect: float | None = None  # height over width, if they are not square
     annotations_digest: str = ""
     extras: dict[str, str] = field(default_factory=dict)  # the user's own columns
+
+    @property
+    def stretch(self) -> float:
+        """Level-0 y over the y in the slide's own pixels, which the user's files hold."""
+        return self.pixel_aspect or 1.0
 
 
 COLUMNS = [each.name for each in fields(Entry) if each.name != "extras"]
@@ -64,7 +73,7 @@ def write_sheet(path: Path, entries: Sequence[Entry]) -> None:
 
 
 def _check_header(header: list[str], path: Path) -> None:
-    absent = [column for column in USER_COLUMNS if column not in header]
+    absent = [column for column in USER_COLUMNS[: USER_COLUMNS.index("signal")] if column not in header]
     for column in header:
         meant = difflib.get_close_matches(column, absent, cutoff=0.8)
         meant += [known for known in absent if column.startswith((f"{known} ", f"{known}_id", f"{known}("))]
@@ -76,7 +85,7 @@ def _entry(cells: dict[str, str], sheet_path: Path, where: str) -> Entry:
     def located(cell: str) -> Path:
         return absolute(sheet_path.parent / Path(cell.replace("\\", "/")).expanduser())
 
-    slide, annotations, split, mpp = (cells.pop(column) for column in ("slide", "annotations", "split", "mpp"))
+    slide, split = cells.pop("slide"), cells.pop("split")
     if not slide:
         raise InputError(f"{where}: the row names no slide")
     if cells["reference"] and located(cells["reference"]).is_file():
@@ -84,13 +93,18 @@ def _entry(cells: dict[str, str], sheet_path: Path, where: str) -> Entry:
     split = SPLIT_SPELLINGS.get(split.casefold(), split.casefold())
     if split and split not in SPLITS:
         raise InputError(f"{where}: split '{split}' is none of {', '.join(SPLITS)}")
-    try:
-        number = float(mpp.replace(",", ".")) if mpp else None
-    except ValueError:
-        raise InputError(f"{where}: mpp '{mpp}' is not a number") from None
-    return Entry(
-        located(slide), located(annotations) if annotations else None, split=split, mpp=number, extras={}, **cells
-    )
+    cells["label_corner"] = cells["label_corner"].casefold()
+    if cells["label_corner"] not in ("", "scan", "canvas"):
+        raise InputError(f"{where}: label_corner is scan or canvas, not '{cells['label_corner']}'")
+    values: dict[str, Any] = dict(cells)
+    for column in ("annotations", "tissue_mask"):
+        values[column] = located(cells[column]) if cells[column] else None
+    for column in {"mpp", "pixel_aspect"} & cells.keys():
+        try:
+            values[column] = float(cells[column].replace(",", ".")) if cells[column] else None
+        except ValueError:
+            raise InputError(f"{where}: {column} '{cells[column]}' is not a number") from None
+    return Entry(located(slide), split=split, **values)
 
 
 def option_source(mpp: float | None) -> str:

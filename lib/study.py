@@ -148,7 +148,7 @@ class _Study(Settings, frozen=True, kw_only=True):
     compartments: list[Name] = []
     mpp: Annotated[float, Meta(ge=0.05, le=50)]
     splits: Splits
-    aliases: dict[Name, list[Name]] = {}
+    aliases: dict[Name, list[str]] = {}
     phantoms: Literal["kidney", "liver", "tma", ""] = ""
     recipe: str = DEFAULT_RECIPE
     format: Literal[1] = 1  # of the run folder that holds this study

@@ -18,12 +18,12 @@ from .metrics import (
     precision_recall_f1,
     trusted_threshold,
 )
+from .opening import open_slide, tissue_of
 from .pyramids import mask_from
 from .segmentation import PredictMask, segment_slide
 from .sheet import Entry
-from .slides import Slide
 from .study import BoxStudy, MaskStudy
-from .tissue import TISSUE_MPP, tissue_mask
+from .tissue import TISSUE_MPP
 
 DICE_STANDARD_ERROR = 0.01  # about that of a dozen slides
 
@@ -44,9 +44,9 @@ def validate_boxes(
     study = study if is_final else replace(study, tiling=replace(study.tiling, second_looks=0))
     parts = []
     for entry, labels in slides:
-        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
+        with open_slide(entry, study.mpp) as slide:
             overview = slide.overview(TISSUE_MPP)
-            found = detect_slide(slide, overview, tissue_mask(overview, TISSUE_MPP), predict, study)
+            found = detect_slide(slide, overview, tissue_of(slide, overview), predict, study)
         parts.append(Comparison.of(found, labels, study.scoring).matches())
     matches = Matches.pool(parts)
     f1, threshold = best_threshold(matches)[1], round(trusted_threshold(matches, study.scoring.default_threshold), 3)
@@ -61,8 +61,8 @@ def validate_masks(
     study = study if is_final else replace(study, tiling=replace(study.tiling, views=1))
     counts, threshold = np.zeros(4, int), study.scoring.default_threshold
     for entry, labels in slides:
-        with Slide(entry.slide, entry.mpp, study.mpp) as slide:
-            tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
+        with open_slide(entry, study.mpp) as slide:
+            tissue = tissue_of(slide)
             mask = mask_from(segment_slide(slide, tissue, predict, study, threshold), slide.size_at(study.mpp))
         counts += pixel_counts(mask, study.mpp, labels, tissue, slide.mpp)
     rates = np.nan_to_num(mask_rates(counts))

@@ -6,8 +6,8 @@ import pytest
 import shapely
 from PIL import Image
 
-from lib.annotations import read_annotations
 from lib.annotations.checks import check_on_tissue, fit_to_study
+from lib.annotations.formats import Canvas, read_annotations
 from lib.annotations.geojson import read_geojson, write_geojson
 from lib.annotations.shapes import Annotation, Labels
 from lib.errors import InputError
@@ -39,7 +39,7 @@ CLASSED = feature({"name": "g3", "classification": {"name": "glomerulus"}})
 )
 def test_every_form_of_geojson_reads_alike(tmp_path, document, encoding):
     (tmp_path / "a.geojson").write_text(json.dumps(document), encoding)
-    ((name, shape, _),) = read_geojson(tmp_path / "a.geojson")
+    ((name, shape, *_),) = read_geojson(tmp_path / "a.geojson")
     assert name == "glomerulus"
     assert shape.equals(SQUARE)
 
@@ -79,7 +79,7 @@ def test_a_reduced_mask_gives_exact_outlines_with_holes(tmp_path, mode):
     mask[10:20, 30:50] = mask[40:, 90:] = 255
     mask[12:14, 32:36] = 0
     Image.fromarray(mask).convert(mode).save(tmp_path / "a.png")
-    found = read_annotations(tmp_path / "a.png", (400, 200), ["a"])
+    found = read_annotations(tmp_path / "a.png", Canvas((400, 200)), ["a"])
     assert sorted((each.shape_l0.bounds, each.shape_l0.area) for each in found) == [
         ((120, 40, 200, 80), 192 * 16),
         ((360, 160, 400, 200), 100 * 16),
@@ -88,12 +88,12 @@ def test_a_reduced_mask_gives_exact_outlines_with_holes(tmp_path, mode):
 
 def test_mask_values_are_objects_of_one_class_or_else_classes(tmp_path):
     Image.fromarray(np.array([[0, 1, 2, 3]] * 4, np.uint8)).save(tmp_path / "a.png")
-    assert [each.name for each in read_annotations(tmp_path / "a.png", (4, 4), ["a"])] == ["a"] * 3
-    assert [each.name for each in read_annotations(tmp_path / "a.png", (4, 4), "abc")] == ["a", "b", "c"]
+    assert [each.name for each in read_annotations(tmp_path / "a.png", Canvas((4, 4)), ["a"])] == ["a"] * 3
+    assert [each.name for each in read_annotations(tmp_path / "a.png", Canvas((4, 4)), "abc")] == ["a", "b", "c"]
     with pytest.raises(InputError, match="value 3 is no class"):
-        read_annotations(tmp_path / "a.png", (4, 4), ["a", "b"])
+        read_annotations(tmp_path / "a.png", Canvas((4, 4)), ["a", "b"])
     with pytest.raises(InputError, match="cannot cover"):
-        read_annotations(tmp_path / "a.png", (400, 100), ["a"])
+        read_annotations(tmp_path / "a.png", Canvas((400, 100)), ["a"])
 
 
 @pytest.mark.parametrize("resampling", [Image.Resampling.BILINEAR, Image.Resampling.LANCZOS])
@@ -101,11 +101,11 @@ def test_a_smoothly_resized_mask_keeps_its_objects_and_an_inverted_one_is_refuse
     mask = np.zeros((50, 100), np.uint8)
     mask[10:20, 30:50] = mask[30:40, 70:80] = 255
     Image.fromarray(mask).resize((400, 200), resampling).save(tmp_path / "a.png")
-    found = read_annotations(tmp_path / "a.png", (400, 200), ["a"])
+    found = read_annotations(tmp_path / "a.png", Canvas((400, 200)), ["a"])
     assert sorted(each.shape_l0.bounds for each in found) == [(120, 40, 200, 80), (280, 120, 320, 160)]
     Image.fromarray(255 - mask).save(tmp_path / "a.png")
     with pytest.raises(InputError, match="background must be 0"):
-        read_annotations(tmp_path / "a.png", (400, 200), ["a"])
+        read_annotations(tmp_path / "a.png", Canvas((400, 200)), ["a"])
 
 
 def test_subclasses_count_copies_do_not_and_a_frame_needs_no_class(study):
@@ -132,7 +132,6 @@ def test_names_are_respelt_and_merged_objects_parted(study):
     [
         (Annotation("Glomeruli", SQUARE), "'Glomeruli' is not the study's 'glomerulus'"),
         (Annotation("", SQUARE), "no class"),
-        (Annotation("glomerulus", shapely.Point(1, 1)), "is a Point"),
     ],
 )
 def test_labels_that_would_be_lost_are_refused(study, annotation, cause):

@@ -113,3 +113,21 @@ def test_a_centre_in_two_boxes_goes_to_the_nearer():
         1,
         0,
     ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("scoring", [by_iou(0.3), POINT_IN_BOX], ids=["IoU", "point in box"])
+def test_matching_is_one_to_one_leaves_no_free_pair_and_ignores_the_order(scoring, seed):
+    rng = np.random.default_rng(seed)
+    found, truth = (
+        Boxes.of(np.hstack([xy, xy + rng.uniform(20, 50, xy.shape)]), rng.integers(0, 2, 60), rng.random(60))
+        for xy in rng.uniform(0, 200, (2, 60, 2))
+    )
+    partners = match_boxes(found, truth, scoring)
+    matched = partners[partners >= 0]
+    assert 5 < len(matched) == len(set(matched))
+    assert np.array_equal(truth.classes[matched], found.classes[partners >= 0])
+    assert match_boxes(found[partners < 0], truth[~np.isin(np.arange(60), matched)], scoring).max() == -1
+    first, second = rng.permutation(60), rng.permutation(60)
+    shuffled = match_boxes(found[first], truth[second], scoring)
+    assert np.array_equal(np.where(shuffled < 0, -1, second[shuffled]), partners[first])

@@ -2,8 +2,8 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
-from conftest import real_data
 from PIL import Image
+from slide_files import write_czi, write_mirax, write_ome
 
 from lib.errors import InputError
 from lib.phantoms.drawing import write_pyramid
@@ -16,11 +16,12 @@ def with_square():
     return rgb
 
 
-@pytest.mark.parametrize("name", ["pyramid.tiff", "plain.tif", "plain.png", "plain.jpg"])
+@pytest.mark.parametrize("name", ["pyramid.tiff", "plain.tif", "plain.png", "plain.jpg", "a.ome.tif", "a.czi"])
 @pytest.mark.parametrize("mpp", [0.4, 0.5, 0.77, 1.0, 2.03, 5.0, 16.0])
 def test_a_feature_keeps_its_place_and_size_at_every_scale(tmp_path, name, mpp):
     path = tmp_path / name
-    write_pyramid(path, with_square(), 0.5) if "pyramid" in name else Image.fromarray(with_square()).save(path)
+    writers = {"pyramid.tiff": write_pyramid, "a.ome.tif": write_ome, "a.czi": write_czi}
+    writers[name](path, with_square(), 0.5) if name in writers else Image.fromarray(with_square()).save(path)
     with Slide(path, 0.5, finest_mpp=mpp) as slide:
         rgb = slide.read((703.3, 411.7), (int(300 / mpp), int(280 / mpp)), mpp)
     ink = 1 - rgb[..., 1] / 255
@@ -93,10 +94,76 @@ def test_a_file_cut_short_is_an_error_not_a_grey_image(tmp_path, kidney, kept_sh
         slide.overview(8.0)
 
 
-def test_pixels_count_from_the_scanned_area():
-    path = real_data("formats/slides/made/mirax_bounds.mrxs")
-    expected = np.asarray(openslide.OpenSlide(path).read_region((2048 + 900, 4096 + 900), 0, (64, 64)))[..., :3]
-    with Slide(path) as slide:
-        assert slide.size_l0 == (2048, 2048)
-        assert np.array_equal(slide.read((900, 900), (64, 64), slide.mpp), expected)
-        assert slide.read((1800, 100), (8, 8), slide.mpp).min() > 200
+def test_pixels_count_from_the_scanned_area_and_what_was_not_scanned_is_white(tmp_path):
+    rgb = np.full((512, 768, 3), (200, 100, 50), np.uint8)
+    rgb[300:, 400:] = (0, 0, 200)
+    write_mirax(tmp_path / "a.mrxs", rgb, 0.5, first_tile=(4, 2), without_tile=(2, 0))
+    with Slide(tmp_path / "a.mrxs") as slide:
+        assert (slide.size_l0, slide.canvas_origin) == ((768, 512), [1024, 512])
+        rgb[:256, 512:] = 255
+        assert np.abs(slide.overview(0.5) - rgb.astype(int)).mean() < 1
+
+
+@pytest.mark.parametrize(("unit", "size"), [("µm", 0.5), ("nm", 500), ("mm", 0.0005)])
+def test_an_ome_tiff_gives_its_scale_and_its_pyramid(tmp_path, unit, size):
+    write_ome(tmp_path / "a.ome.tif", with_square(), size, unit, coarse_level_colour=77)
+    with Slide(tmp_path / "a.ome.tif") as slide:
+        assert slide.mpp == pytest.approx(0.5)
+        assert np.array_equal(slide.overview(slide.mpp), with_square())
+        assert slide.overview(2.0)[5, 5].tolist() == [77] * 3
+
+
+@pytest.mark.parametrize("top", [255, 4095, 65535])
+@pytest.mark.parametrize(
+    "kind", ["grey.png", "grey.tif", "rgb.tif", "planes.ome.tif", "stack.ome.tif", "rgb.czi", "grey.czi"]
+)
+def test_more_than_8_bits_give_the_same_picture(tmp_path, kind, top):
+    rgb = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
+    rgb = np.repeat(rgb[..., :1], 3, axis=2) if "grey" in kind else rgb
+    deep, path = np.round(rgb * (top / 255)).astype(np.uint16), tmp_path / kind
+    if kind.endswith("czi"):
+        write_czi(path, deep[..., :1] if "grey" in kind else deep, 1.0)
+    elif kind == "grey.png":
+        Image.fromarray(deep[..., 0]).save(path)
+    elif "ome" in kind:
+        planes = np.moveaxis(deep, 2, 0)
+        planes, axes = (planes, "CYX") if "planes" in kind else (np.stack([planes, 0 * planes]), "ZCYX")
+        tifffile.imwrite(path, planes, photometric="minisblack", metadata={"axes": axes})
+    else:
+        tifffile.imwrite(path, deep[..., 0] if "grey" in kind else deep)
+    with Slide(path, 1.0) as slide:
+        assert np.array_equal(slide.overview(1.0), rgb)
+
+
+def test_a_czi_and_an_imagej_tiff_give_their_scale_and_colours(tmp_path):
+    write_czi(tmp_path / "a.czi", with_square(), 0.22)
+    tifffile.imwrite(
+        tmp_path / "a.tif", with_square(), imagej=True, resolution=(1 / 0.22,) * 2, metadata={"unit": "micron"}
+    )
+    for name in ("a.czi", "a.tif"):
+        with Slide(tmp_path / name) as slide:
+            assert slide.mpp == pytest.approx(0.22)
+            assert np.array_equal(slide.overview(slide.mpp), with_square())
+
+
+def test_pixels_that_are_not_square_are_read_as_square_ones(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", with_square()[::2], resolution=(2e4, 1e4), resolutionunit="centimeter")
+    with Slide(tmp_path / "a.tif") as slide:
+        assert (slide.size_l0, slide.aspect) == ((2003, 1502), 2)
+        rows, columns = np.nonzero(slide.overview(1.0)[..., 1] < 128)
+    assert [rows.min(), rows.max(), columns.min(), columns.max()] == [300, 399, 450, 549]
+
+
+def test_a_slide_larger_than_any_glass_is_refused_at_once(tmp_path):
+    Image.new("RGB", (4000, 9)).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="200 mm long at 50 µm/px; the limit is 160 mm"):
+        Slide(tmp_path / "a.png", 50)
+
+
+def test_a_bad_tile_is_located(tmp_path):
+    write_pyramid(path := tmp_path / "a.tif", np.random.default_rng(0).integers(0, 256, (300, 2600, 3), np.uint8), 1.0)
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        file.seek(tiff.pages[0].dataoffsets[9])
+        file.write(bytes(99))
+    with pytest.raises(InputError, match="from x 2048, y 0 on"), Slide(path) as slide:
+        slide.overview(1.0)

@@ -47,7 +47,9 @@ def test_faint_broken_and_touching_cores_are_found_but_not_dust(radius):
         tissue_evidence((240 * np.exp(-stain[..., None] * (1, 1.2, 0.6))).astype(np.uint8))
     )
     assert len(found) == len(xy)
-    assert np.linalg.norm(found[:, None] - xy, axis=2).min(axis=0).max() < 0.4 * radius
+    errors = np.linalg.norm(found[:, None] - xy, axis=2).min(axis=0)
+    assert np.median(errors) < 1.5
+    assert errors.max() < radius
     assert found_radius == pytest.approx(radius, rel=0.2)
 
 

@@ -4,17 +4,15 @@ import difflib
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 import shapely
 
 from ..errors import InputError
 from ..study import BoxStudy, Study
-from ..tissue import TISSUE_MPP, disc
 from .shapes import BORDER, IGNORE, REGION, Annotation, Labels, name_key
 
 SAME_OBJECT_GAP_UM = 10  # parts of one feature that lie further apart are objects merged in the viewer
-LUMEN_RADIUS_UM = 100  # the centre of a gland or vein may be glass
+SKIPPED = " (no area: skipped)"
 
 
 def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, source: Path) -> list[Annotation]:
@@ -23,18 +21,22 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
     spelling = {name_key(alias): name for name, aliases in study.aliases.items() for alias in aliases} | spelling
     class_keys = [key for key, name in spelling.items() if name in study.classes]
     is_of_boxes = isinstance(study, BoxStudy)
-    takes_points = isinstance(study, BoxStudy) and study.scoring.match == "point in box"
     fitted = []
     for name, shape, score, _ in {(each.name, each.shape_l0.wkb): each for each in annotations}.values():  # no copies
         key = name_key(name)
         key = key if key in spelling else key.split(":")[0]  # QuPath's "Glomerulus: Sclerotic" is a glomerulus
         if shape.is_empty:
+            fitted.append(Annotation(f"{name}{SKIPPED}", shape))
             continue
-        if key not in spelling and (meant := difflib.get_close_matches(key, class_keys, cutoff=0.8)):
+        if (
+            key not in spelling
+            and shapely.get_dimensions(shape) != 1
+            and (meant := difflib.get_close_matches(key, class_keys, cutoff=0.8))
+        ):
             raise InputError(f"{source}: class '{name}' is not the study's '{spelling[meant[0]]}'; rename one of them")
-        is_point = shapely.get_dimensions(shape) == 0
-        if key in class_keys and not shape.area and not (is_point and takes_points):
-            raise InputError(f"{source}: a '{name}' is a {shape.geom_type}; objects must be outlines or boxes")
+        if key in class_keys and not shape.area and not (is_of_boxes and shapely.get_dimensions(shape) == 0):
+            fitted.append(Annotation(f"{spelling[key]}{SKIPPED}", shape))  # a ruler or an open line is no area
+            continue
         parts = _objects_in(shape, SAME_OBJECT_GAP_UM / mpp) if key in class_keys and is_of_boxes else [shape]
         fitted += [Annotation(spelling.get(key, name), part, score) for part in parts]
 
@@ -42,7 +44,8 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
     largest = max((each.shape_l0.area for each in fitted if each.name in study.classes), default=np.inf)
     if count := sum(not each.name and 0 < each.shape_l0.area < 4 * largest for each in fitted):
         raise InputError(
-            f"{source}: {count} outlines have no class; class them as {' or '.join(study.classes)}, or otherwise"
+            f"{source}: {count} outlines have no class; class them as {' or '.join(study.classes)} or otherwise, "
+            'or list "" among the aliases in the study'
         )
     return fitted
 
@@ -50,13 +53,12 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
 def check_on_tissue(labels: Labels, tissue: np.ndarray, l0_per_cell: float, source: Path) -> None:
     """Labels drawn on another slide, or at another resolution, mostly land on glass or off the image."""
     cells = np.floor(labels.boxes_l0.centres / l0_per_cell).astype(int)
-    tissue = cv2.dilate(tissue.view(np.uint8), disc(LUMEN_RADIUS_UM / TISSUE_MPP))
     cells = cells[np.all((cells >= 0) & (cells < tissue.shape[::-1]), axis=1)]
     total, on_tissue = len(labels.boxes_l0), int(tissue[cells[:, 1], cells[:, 0]].sum())
     if on_tissue < total / 2 or total - len(cells) > max(1, total / 10):
         raise InputError(
             f"{source}: {total - on_tissue} of {total} labels miss the tissue; "
-            "were they drawn on another slide, or at another resolution?"
+            "were they drawn on another slide, at another resolution, or from another corner (label_corner)?"
         )
     if total and not labels.covers(labels.boxes_l0.centres).any():
         raise InputError(f"{source}: every label lies in {IGNORE} or outside {REGION}, so none would count")

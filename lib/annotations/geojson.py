@@ -12,25 +12,32 @@ from shapely.geometry import shape
 
 from ..errors import InputError
 from ..files import replacing
-from .shapes import Annotation, repaired
+from .shapes import Annotation, repaired, stretched
 
 
-def read_geojson(path: Path) -> list[Annotation]:
-    """Read a feature collection, a list of features, one feature or a bare geometry. Outlines come out valid."""
+def read_geojson(path: Path, aspect: float = 1.0) -> list[Annotation]:
+    """`aspect` is that of the slide's pixels."""
     try:
-        document = json.loads(path.read_bytes())
+        return stretched(geojson_annotations(json.loads(path.read_bytes()), path), aspect)
+    except ValueError as error:
+        raise InputError(f"{path}: not GeoJSON as QuPath writes it ({error})") from error
+
+
+def geojson_annotations(document: Any, path: Path) -> list[Annotation]:
+    """Of a feature collection, a list of features, one feature or a bare geometry. Outlines come out valid."""
+    try:
         features = document if isinstance(document, list) else document.get("features", [document])
         return [_annotation(feature) for feature in features if feature.get("geometry", True)]
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, shapely.errors.ShapelyError) as error:
         raise InputError(f"{path}: not GeoJSON as QuPath writes it ({error})") from error
 
 
-def write_geojson(path: Path, annotations: Iterable[Annotation]) -> None:
+def write_geojson(path: Path, annotations: Iterable[Annotation], aspect: float = 1.0) -> None:
     """A feature at a time, so that a slide's outlines need not all be in memory."""
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(b'{"type": "FeatureCollection", "features": [')
         for index, annotation in enumerate(annotations):
-            file.write(b",\n" * (index > 0) + msgspec.json.encode(_feature(annotation)))
+            file.write(b",\n" * (index > 0) + msgspec.json.encode(_feature(*stretched([annotation], 1 / aspect))))
         file.write(b"]}")
 
 

@@ -1,5 +1,6 @@
 """Named shapes, and what they mean to a study."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,11 +24,20 @@ class Annotation(NamedTuple):
 
 def name_key(name: str) -> str:
     """Class names are the same whatever their case, spacing or QuPath's star."""
-    return "".join(name.casefold().split()).rstrip("*")
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).rstrip("*")
 
 
 def union_of(annotations: Sequence[Annotation], name: str) -> Geometry:
     return shapely.union_all([each.shape_l0 for each in annotations if name_key(each.name) == name_key(name)])
+
+
+def stretched(annotations: list[Annotation], factor: float) -> list[Annotation]:
+    """Along y: between a file's own pixels, if those are not square, and level 0."""
+    if factor == 1:
+        return annotations
+    return [
+        each._replace(shape_l0=shapely.transform(each.shape_l0, lambda xy: xy * (1, factor))) for each in annotations
+    ]
 
 
 def repaired(shape: Geometry) -> Geometry:

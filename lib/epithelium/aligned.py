@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from ..opening import tissue_of
 from ..parallel import map_in_order
 from ..rasters import Shapes
 from ..registration.transform import Transform, read_through
@@ -13,7 +14,7 @@ from ..slides import Slide
 from ..stains import fixed_stains, given_stains, optical_density
 from ..study import Restaining
 from ..tiling import Tile, tiles_over
-from ..tissue import TISSUE_MPP, glass_colour, tissue_mask
+from ..tissue import TISSUE_MPP, glass_colour
 from .dab import dab_amount, dab_threshold, epithelium_mask, is_glass, lost_tissue
 
 TILE_PX = 1536
@@ -29,7 +30,7 @@ class Scans:
     def __init__(self, fixed: Slide, moving: Slide, stain_vectors: str, finest_mpp: float) -> None:
         self.fixed, self.moving, self.mpp = fixed, moving, max(fixed.mpp, finest_mpp)
         overview = fixed.overview(TISSUE_MPP)
-        self.tissue = tissue_mask(overview, TISSUE_MPP)
+        self.tissue = tissue_of(fixed, overview)
         self.glass_rgbs = glass_colour(overview), glass_colour(moving.overview(TISSUE_MPP))
         self.vectors = (given_stains(stain_vectors) or fixed_stains("DAB")).vectors
 

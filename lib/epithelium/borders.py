@@ -8,11 +8,11 @@ import shapely
 
 from ..annotations.shapes import BORDER, union_of
 from ..mask_metrics import border_distances
+from ..opening import open_slide
 from ..pyramids import mask_from
 from ..rasters import scaled, traced
 from ..registration.store import METHODS, Pair, parts_of
 from ..run import Run
-from ..slides import Slide
 from ..study import MaskStudy
 from .aligned import Scans
 from .restains import aligned_part
@@ -26,7 +26,7 @@ def border_rows(run: Run, pair: Pair, study: MaskStudy) -> Iterator[dict[str, ob
     points_l0 = points_l0[shapely.get_dimensions(points_l0) == 0]
     if not len(points_l0):
         return
-    with Slide(pair.fixed.slide, pair.fixed.mpp) as fixed, Slide(pair.moving.slide, pair.moving.mpp) as moving:
+    with open_slide(pair.fixed) as fixed, open_slide(pair.moving) as moving:
         scans = Scans(fixed, moving, pair.moving.stain_vectors, study.restaining.mpp)
         for part in (part for part in parts_of(run, pair) if part.is_registered()):
             for method in METHODS if part.is_refined() else METHODS[1:]:

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from ..opening import tissue_of
 from ..parallel import map_in_order
 from ..rasters import Shapes, cells_in
 from ..slides import Slide
 from ..stains import optical_density, separate
 from ..study import Markers
 from ..tiling import Tile, tiles_over
-from ..tissue import TISSUE_MPP, disc, glass_colour, tissue_mask
+from ..tissue import TISSUE_MPP, disc, glass_colour
 from .aligned import Aligned
 from .dab import dab_amount, is_glass, lost_tissue
 
@@ -30,7 +31,7 @@ class Compartments:
         self._slide, self._epithelium = slide, Shapes(outlines_l0)
         overview = slide.overview(TISSUE_MPP)
         self._glass_rgb = glass_colour(overview)
-        self._near_tissue = cv2.dilate(tissue_mask(overview, TISSUE_MPP).view(np.uint8), disc(2)) > 0
+        self._near_tissue = cv2.dilate(tissue_of(slide, overview).view(np.uint8), disc(2)) > 0
 
     def areas_um2(self, area_l0: shapely.Geometry) -> tuple[float, float]:
         """Of the epithelium and of the stroma."""

@@ -11,13 +11,13 @@ from ..annotations.geojson import read_geojson, write_geojson
 from ..annotations.shapes import IGNORE, REGION, Annotation, Labels, name_key, union_of
 from ..errors import InputError
 from ..files import fingerprint, write_bytes
+from ..opening import open_slide
 from ..pyramids import add_block, empty_mask, write_label_pyramid
 from ..rasters import scaled, traced
 from ..registration.store import Method, Pair, pair_of, parts_of
 from ..report.overlays import HIT, MISS, outline_picture
 from ..run import Run
 from ..sheet import Entry
-from ..slides import Slide
 from ..study import MaskStudy, Study
 from ..tma.cores import cores_of
 from .aligned import Aligned, Scans
@@ -65,7 +65,7 @@ def labels_of(run: Run, entry: Entry, entries: list[Entry], study: Study) -> Lab
     pair = pair_of(run, entries, restain)
     if current_mask(run, pair, study) is None:
         raise InputError(f"{restain.name} has given no mask yet, or has changed since: run 02_register.py first")
-    generated = Labels.of(read_geojson(pair.folder / "mask.geojson"), study.classes)
+    generated = Labels.of(read_geojson(pair.folder / "mask.geojson", entry.stretch), study.classes)
     return Labels(generated.outlines_l0, generated.boxes_l0, generated.unlabelled_l0 | labels.unlabelled_l0)
 
 
@@ -93,7 +93,7 @@ def make_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord:
     """Threshold each registered core, or the section. In the GeoJSON, Region* holds the parts that have a mask."""
     (pair.folder / "mask.json").unlink(missing_ok=True)
     settings, parts = study.restaining, [part for part in parts_of(run, pair) if part.is_registered()]
-    with Slide(pair.fixed.slide, pair.fixed.mpp) as fixed, Slide(pair.moving.slide, pair.moving.mpp) as moving:
+    with open_slide(pair.fixed) as fixed, open_slide(pair.moving) as moving:
         scans = Scans(fixed, moving, pair.moving.stain_vectors, settings.mpp)
         mask, lost = empty_mask(fixed.size_at(scans.mpp)), empty_mask(fixed.size_at(scans.mpp))
         thresholds, regions_l0 = {}, []
@@ -114,7 +114,9 @@ def make_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord:
         frames += [Annotation(IGNORE, shape) for shape in lost_l0]
         with run.rewriting(pair.folder / "mask.geojson"):
             write_geojson(
-                pair.folder / "mask.geojson", frames + [Annotation(study.classes[0], each) for each in outlines_l0]
+                pair.folder / "mask.geojson",
+                frames + [Annotation(study.classes[0], each) for each in outlines_l0],
+                fixed.aspect,
             )
         for part, region_l0 in zip(parts, regions_l0, strict=True):
             picture = outline_picture(fixed, {HIT: outlines_l0, MISS: lost_l0}, region_l0 if part.core else None)

@@ -11,6 +11,7 @@ import shapely
 from ..annotations.geojson import read_geojson, write_geojson
 from ..annotations.shapes import IGNORE, Annotation, name_key, union_of
 from ..errors import InputError
+from ..opening import open_slide
 from ..run import Run
 from ..sheet import Entry
 from ..slides import Slide
@@ -28,7 +29,7 @@ def cores_of(run: Run, entry: Entry) -> list[Core]:
     """No cores, unless the slide is a TMA. A core is ignored by its class, or by an Ignore* label over its centre."""
     if not (path := run.path("cores", entry, ".geojson")).is_file():
         return []
-    features, ignored_l0 = read_geojson(path), union_of(run.annotations(entry), IGNORE)
+    features, ignored_l0 = read_geojson(path, entry.stretch), union_of(run.annotations(entry), IGNORE)
     for title, count in Counter(each.title.casefold() for each in features).items():
         if count > 1 or not re.fullmatch(r"\w[\w -]*", title):
             raise InputError(f"{path}: each core needs a name of its own, like A-1, which '{title}' is not")
@@ -53,7 +54,7 @@ def dearray(run: Run, entry: Entry, slide: Slide, reference: Entry | None) -> st
     centres_l0, radius_l0 = centres_px * CORE_MPP / slide.mpp, radius_px * CORE_MPP / slide.mpp
     if reference and reference.mpp and (known := cores_of(run, reference)):
         known_um = shapely.get_coordinates([core.outline_l0.centroid for core in known]) * reference.mpp
-        with Slide(reference.slide, reference.mpp, CORE_MPP) as fixed:
+        with open_slide(reference, CORE_MPP) as fixed:
             images = tissue_evidence(fixed.overview(CORE_MPP)), evidence
         first, second = (partial(look_at, image) for image in images)
         partners = pair_cores(known_um, centres_l0 * slide.mpp, (first, second))
@@ -72,7 +73,9 @@ def dearray(run: Run, entry: Entry, slide: Slide, reference: Entry | None) -> st
         )
     features = [Annotation("core", outline, title=name) for outline, name in zip(outlines, names, strict=True)]
     with run.rewriting(path):
-        write_geojson(path, sorted(features, key=lambda each: [part.zfill(4) for part in each.title.split("-")]))
+        write_geojson(
+            path, sorted(features, key=lambda each: [part.zfill(4) for part in each.title.split("-")]), slide.aspect
+        )
     return f"{len(names)} cores{summary}"
 
 

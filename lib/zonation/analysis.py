@@ -24,22 +24,24 @@ def zone_slide(slide: Slide, section: Section, vessels: Vessels, settings: Zonat
     return zone_tissue(tissue, scaled(vessels.shapes_l0, px_per_l0), vessels.is_central)
 
 
-def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int, slide_mpp: float) -> None:
+def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int, slide: Slide) -> None:
     """Label images at GRID_MPP, and the same as polygons for QuPath."""
     portality = np.where(section.is_gap, np.nan, zoning.portality)
     write_label_pyramid(folder / "lobuli.ome.tif", zoning.lobuli.astype(np.uint16), GRID_MPP)
     write_label_pyramid(folder / "zones.ome.tif", zones_of(portality, zone_count), GRID_MPP)
 
-    l0_per_px, cut = GRID_MPP / slide_mpp, set(zoning.cut_lobuli())
+    l0_per_px, cut = GRID_MPP / slide.mpp, set(zoning.cut_lobuli())
     lobuli = []
     for number, box in enumerate(ndimage.find_objects(zoning.lobuli), start=1):
         if box:
             outlines = scaled(outlines_of(zoning.lobuli[box] == number, 0.75), 1, (box[1].start, box[0].start))
             shape_l0 = scaled(shapely.multipolygons(outlines) if len(outlines) > 1 else outlines[0], l0_per_px)
             lobuli.append(Annotation("cut lobulus" if number in cut else "lobulus", shape_l0, title=str(number)))
-    write_geojson(folder / "lobuli.geojson", lobuli)
+    write_geojson(folder / "lobuli.geojson", lobuli, slide.aspect)
     bands = bands_of(portality, np.linspace(0, 1, zone_count + 1), 0.3)
     zones = [(f"zone {zone}", scaled(band, l0_per_px)) for zone, band in enumerate(bands, start=1)]
     write_geojson(
-        folder / "zones.geojson", [Annotation(name, shapely.multipolygons(band)) for name, band in zones if len(band)]
+        folder / "zones.geojson",
+        [Annotation(name, shapely.multipolygons(band)) for name, band in zones if len(band)],
+        slide.aspect,
     )

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ..opening import tissue_of
 from ..slides import Slide
 from ..study import Zonation
-from ..tissue import TISSUE_MPP, disc, glass_colour, otsu_tissue_mask, tissue_mask
+from ..tissue import TISSUE_MPP, disc, glass_colour, otsu_tissue_mask
 
 GRID_MPP = 8.0  # of lobuli and portality, which are smooth
 GAP_RADIUS_UM = 40  # wider than a fat vacuole
@@ -29,10 +30,10 @@ class Section:
         overview = slide.overview(GRID_MPP)
         size = overview.shape[1::-1]
         coarse = cv2.resize(overview, slide.size_at(TISSUE_MPP), interpolation=cv2.INTER_AREA)
-        if settings.tissue == "otsu":
+        if settings.tissue == "otsu" and slide.tissue_l0 is None:
             tissue = otsu_tissue_mask(overview, GRID_MPP)
         else:
-            tissue = cv2.resize(tissue_mask(coarse, TISSUE_MPP) * np.uint8(255), size) > 127
+            tissue = cv2.resize(tissue_of(slide, coarse) * np.uint8(255), size) > 127
 
         glass_rgb = np.zeros(3, np.uint8) if _is_fluorescent(coarse) else glass_colour(coarse)
         samples = overview[::4, ::4][tissue[::4, ::4]]

@@ -1,11 +1,11 @@
 """Reading slides by region and scale. No other module knows of levels, transparency or bounds.
 
-Level-0 pixels count from the corner of the scanned area, as in QuPath.
+Level-0 pixels count from the corner of the scanned area, as in QuPath. Where a file's pixels are not square, rows
+are counted in pixel widths: `aspect` times the file's own.
 """
 
 import copy
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,18 +14,22 @@ from typing import Self
 import cv2
 import numpy as np
 import openslide
-from PIL import Image
 
-from .errors import InputError
+from ..errors import InputError
+from .czi import CziFile
+from .pixels import SlideFile
+from .plain import PlainFile
+from .scanner import ScannerFile
+from .tiff import TiffFile, needs_tifffile
 
 SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".tif", ".tiff"}
-SLIDE_SUFFIXES |= {".png", ".jpg", ".jpeg"}
+SLIDE_SUFFIXES |= {".czi", ".dcm", ".btf", ".avs", ".png", ".jpg", ".jpeg"}
 GIVEN_MPP_RANGE = (0.05, 50.0)
 STORED_MPP_RANGE = (0.05, 10.0)  # narrower, because 2,400 dpi and less are print sizes
 LEVEL_TOLERANCE = 1.03  # a downsample of 4.0003 serves for 4
 BLOCK_PX = 2048  # the most that is read at once
-
-Image.MAX_IMAGE_PIXELS = 2**30  # Pillow's own limit is below the size of one kidney section
+MAX_SIDE_MM = 160  # the largest glass slides are 150 by 100
+SQUARE_TOLERANCE = 0.02
 
 
 class Slide:
@@ -40,12 +44,23 @@ class Slide:
         if not path.is_file():
             raise InputError(f"{path}: no such slide")
         with self._reading():
-            self._file = _Pyramid(path) if openslide.OpenSlide.detect_format(path) else _PlainImage(path)
-        self.size_l0: tuple[int, int] = self._file.size_l0
-        self.corner_l0 = np.zeros(2)
-        self.stored_mpp = self._file.mpp_xy[0]
+            self._file = _opened(path)
+        self.stored_size, (self.stored_mpp, mpp_y) = self._file.size_l0, self._file.mpp_xy
         self.mpp = self._checked_mpp(mpp)
-        if isinstance(self._file, _PlainImage):
+        aspect = mpp_y / self.stored_mpp if mpp_y and self.stored_mpp else 1.0
+        self.aspect = round(aspect, 6) if abs(aspect - 1) > SQUARE_TOLERANCE else 1.0
+        self.size_l0 = self.stored_size[0], round(self.stored_size[1] * self.aspect)
+        if (side_mm := max(self.size_l0) * self.mpp / 1000) > MAX_SIDE_MM:
+            raise InputError(
+                f"{path} would be {side_mm:.0f} mm long at {self.mpp:g} µm/px; the limit is {MAX_SIDE_MM} mm"
+            )
+        self.corner_l0 = np.zeros(2)
+        self.tissue_l0: np.ndarray | None = None
+        self.canvas_origin, self.properties = (
+            getattr(self._file, "origin_l0", [0, 0]),
+            getattr(self._file, "properties", {}),
+        )
+        if isinstance(self._file, PlainFile):
             with self._reading():
                 self._file.reduce_by_at_most(finest_mpp / self.mpp * LEVEL_TOLERANCE)
 
@@ -72,16 +87,16 @@ class Slide:
         level = max((i for i, d in enumerate(downsamples) if d <= wanted_downsample * tolerance), default=0)
         # Average whole bins of pixels first; what is left is less than twofold, and can be interpolated.
         bin_px = max(1, int(wanted_downsample / downsamples[level] * LEVEL_TOLERANCE))
-        bin_l0 = downsamples[level] * bin_px
+        bin_l0 = downsamples[level] * bin_px * np.array([1, self.aspect])
         step = wanted_downsample / bin_l0
         corner = (self.corner_l0 + xy_l0) / bin_l0
         first = np.floor(corner).astype(int)
         count = np.ceil(corner + np.multiply(size_px, step) - 1e-6).astype(int) - first
         binned = self._read_bins(level, bin_px, first, count)
         shift = corner - first + step / 2 - 0.5
-        if abs(step - 1) < 1e-9 and np.allclose(shift, 0):
+        if np.allclose(step, 1, rtol=1e-9) and np.allclose(shift, 0):
             return binned
-        to_binned = np.array([[step, 0, shift[0]], [0, step, shift[1]]])
+        to_binned = np.column_stack([np.diag(step), shift])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(binned, to_binned, size_px, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
@@ -102,7 +117,8 @@ class Slide:
         for y in range(start[1], stop[1], bins_per_block):
             for x in range(start[0], stop[0], bins_per_block):
                 end = np.minimum(np.minimum((x + bins_per_block, y + bins_per_block), stop) * bin_px, level_size)
-                with self._reading():
+                x_l0, y_l0 = np.multiply((x, y), bin_px * self._file.downsamples[level])
+                with self._reading(f" from x {x_l0:.0f}, y {y_l0:.0f} on"):
                     block = self._file.read(level, (x * bin_px, y * bin_px, int(end[0]), int(end[1])), bin_px)
                 top, left = y - first[1], x - first[0]
                 binned[top : top + block.height, left : left + block.width] = np.asarray(block)
@@ -110,10 +126,9 @@ class Slide:
 
     def _checked_mpp(self, given_mpp: float | None) -> float:
         advice = "give its µm per pixel with --mpp, or in the sheet's mpp column"
-        mpp_x, mpp_y = self._file.mpp_xy
-        if mpp_x and mpp_y and not math.isclose(mpp_x, mpp_y, rel_tol=0.02):
-            raise InputError(f"{self.path}: its pixels are not square ({mpp_x:g} by {mpp_y:g} µm); resample it")
-        mpp, (lowest, highest) = (mpp_x, STORED_MPP_RANGE) if given_mpp is None else (given_mpp, GIVEN_MPP_RANGE)
+        mpp, (lowest, highest) = (
+            (self.stored_mpp, STORED_MPP_RANGE) if given_mpp is None else (given_mpp, GIVEN_MPP_RANGE)
+        )
         if mpp is None:
             raise InputError(f"{self.path}: no scale could be read from the file; {advice}")
         if not lowest <= mpp <= highest:
@@ -121,74 +136,19 @@ class Slide:
         return mpp
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _reading(self, where: str = "") -> Iterator[None]:
         try:
             yield
-        except (openslide.OpenSlideError, OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise InputError(f"{self.path}: cannot be read as a slide ({error})") from error
+        except InputError:
+            raise
+        except Exception as error:  # the readers' errors share no other base
+            raise InputError(f"{self.path}: cannot be read as a slide{where} ({error})") from error
 
 
-class _Pyramid:
-    """Anything that OpenSlide opens."""
-
-    def __init__(self, path: Path) -> None:
-        self._slide = openslide.OpenSlide(path)
-        properties = self._slide.properties
-        width, height = self._slide.dimensions
-        self._origin = [int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy"]
-        self._background = "#" + properties.get("openslide.background-color", "ffffff")
-        self.size_l0 = (
-            int(properties.get("openslide.bounds-width", width)),
-            int(properties.get("openslide.bounds-height", height)),
-        )
-        self.downsamples = list(self._slide.level_downsamples)
-        self.mpp_xy = [float(properties.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy"]
-
-    def read(self, level: int, box: tuple[int, int, int, int], bin_px: int) -> Image.Image:
-        x, y = (origin + round(box[axis] * self.downsamples[level]) for axis, origin in enumerate(self._origin))
-        region = self._slide.read_region((x, y), level, (box[2] - box[0], box[3] - box[1]))
-        return _flattened(region, self._background).reduce(bin_px)
-
-    def close(self) -> None:
-        self._slide.close()
-
-
-class _PlainImage:
-    """PNG, JPEG and untiled TIFF. These cannot be decoded in part, so the first read holds the whole image."""
-
-    def __init__(self, path: Path) -> None:
-        self._image: Image.Image = Image.open(path)
-        self._decoding = threading.Lock()
-        self._is_decoded = False
-        self.size_l0 = self._image.size
-        self.downsamples = [1.0]
-        # In PNG and JPEG the dots per inch are a print size, even in files from a microscope.
-        dpi = self._image.info.get("dpi", (0, 0)) if self._image.format == "TIFF" else (0, 0)
-        self.mpp_xy = [25_400 / float(dots) if dots > 1 else None for dots in dpi]
-
-    def reduce_by_at_most(self, factor: float) -> None:
-        width, height = (max(1, int(side / max(factor, 1))) for side in self.size_l0)
-        if draft := self._image.draft(None, (width, height)):
-            self.downsamples = [self.size_l0[0] / draft[1][2]]
-
-    def read(self, level: int, box: tuple[int, int, int, int], bin_px: int) -> Image.Image:
-        with self._decoding:
-            if not self._is_decoded:
-                self._image.load()
-                self._image, self._is_decoded = _flattened(self._image, "white"), True
-        return self._image.reduce(bin_px, box) if bin_px > 1 else self._image.crop(box)
-
-    def close(self) -> None:
-        self._image.close()
-
-
-def _flattened(image: Image.Image, background: str) -> Image.Image:
-    """8-bit RGB, with `background` showing through whatever is transparent."""
-    if image.mode.startswith(("I", "F")):
-        raise ValueError("grey images of more than 8 bits are not supported")
-    if not image.has_transparency_data:
-        return image if image.mode == "RGB" else image.convert("RGB")
-    rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-    flat = Image.new("RGB", image.size, background)
-    flat.paste(rgba, mask=rgba)
-    return flat
+def _opened(path: Path) -> SlideFile:
+    if path.suffix.lower() == ".czi":
+        return CziFile(path)
+    vendor = openslide.OpenSlide.detect_format(path)
+    if vendor in (None, "generic-tiff") and needs_tifffile(path):
+        return TiffFile(path)
+    return ScannerFile(path) if vendor else PlainFile(path)

@@ -1,0 +1,42 @@
+"""Whatever OpenSlide opens."""
+
+from pathlib import Path
+
+import openslide
+from PIL import Image
+
+from .pixels import Box, flattened
+
+
+class ScannerFile:
+    """`origin_l0` is the corner of the scanned area on the scanner's whole canvas."""
+
+    def __init__(self, path: Path) -> None:
+        self._slide = openslide.OpenSlide(path)
+        self.properties = properties = dict(self._slide.properties)
+        width, height = self._slide.dimensions
+        self.origin_l0 = [int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy"]
+        self._background = "#" + properties.get("openslide.background-color", "ffffff")
+        self.size_l0 = (
+            int(properties.get("openslide.bounds-width", width)),
+            int(properties.get("openslide.bounds-height", height)),
+        )
+        self.downsamples = list(self._slide.level_downsamples)
+        self.mpp_xy = [float(properties.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy"]
+
+    def read(self, level: int, box: Box, bin_px: int) -> Image.Image:
+        x, y = (origin + round(box[axis] * self.downsamples[level]) for axis, origin in enumerate(self.origin_l0))
+        region = self._slide.read_region((x, y), level, (box[2] - box[0], box[3] - box[1]))
+        return flattened(region, self._background).reduce(bin_px)
+
+    def close(self) -> None:
+        self._slide.close()
+
+
+def dicom_series(path: Path) -> str | None:
+    """What the files of one DICOM slide have in common. None for a file that cannot be opened."""
+    try:
+        with openslide.OpenSlide(path) as slide:
+            return slide.properties.get("dicom.SeriesInstanceUID")
+    except openslide.OpenSlideError:
+        return None

@@ -1,0 +1,81 @@
+"""Steps that are killed, or run out of disk, end as an unbroken run does when the same command is given again."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT, step
+
+from lib.phantoms.kidney import write_kidneys
+from lib.phantoms.liver import write_livers
+from lib.phantoms.tma import write_tmas
+from lib.sheet import write_sheet
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals")
+
+# Runs a script, and strikes just before its Nth file is moved into place.
+STRIKER = """
+import errno, os, pathlib, runpy, signal, sys
+how, left = sys.argv[1], [int(sys.argv[2])]
+def replace(self, target, real=pathlib.Path.replace):
+    left[0] -= 1
+    if left[0] <= 0:
+        os.kill(os.getpid(), signal.SIGKILL) if how == "kill" else self.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    return real(self, target)
+pathlib.Path.replace = replace
+sys.argv = sys.argv[3:]
+sys.path.insert(0, os.path.dirname(sys.argv[0]))
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def struck(how, moment, number, *args):
+    (script,) = ROOT.glob(f"0{number}_*.py")
+    command = [sys.executable, "-c", STRIKER, how, str(moment), script, *args]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "Traceback" not in result.stderr, result.stderr
+    assert result.returncode == (-9 if how == "kill" else 1), f"step {number} ended before its file {moment}"
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def check(tmp_path, steps):
+    """`steps` has each step's number, arguments, and the moments at which it is stopped."""
+    whole, broken = tmp_path / "whole" / "run", tmp_path / "broken" / "run"
+    for number, args, moments in steps:
+        shutil.rmtree(broken, ignore_errors=True)
+        if whole.exists():
+            shutil.copytree(whole, broken)
+        step(number, whole, *args)
+        for index, moment in enumerate(moments):
+            struck("disk" if index == 1 else "kill", moment, number, broken, *args)
+        step(number, broken, *args)
+        expected, actual = contents(whole), contents(broken)
+        assert actual.keys() == expected.keys()
+        assert [name for name in expected if actual[name] != expected[name]] == []
+
+
+def test_kidney(tmp_path):
+    write_kidneys(tmp_path / "slides", 2, (2400, 2000))
+    first = ["--study", "glomeruli", "--slides", tmp_path / "slides"]
+    check(
+        tmp_path,
+        [(1, first, (2, 3, 6, 9)), (4, ["--model", "glomeruli"], (4, 5, 8)), (5, [], (1, 3, 5)), (6, [], (2, 5))],
+    )
+
+
+def test_liver(tmp_path):
+    write_sheet(tmp_path / "s.csv", write_livers(tmp_path, 1, (2400, 2000))[:2])
+    first = ["--study", "liver", "--slides", tmp_path / "s.csv"]
+    check(tmp_path, [(1, first, (5,)), (2, [], (2, 4, 5)), (6, ["--use", "annotations"], (2, 11))])
+
+
+def test_tissue_microarray(tmp_path):
+    write_sheet(tmp_path / "s.csv", write_tmas(tmp_path, ("test",), (2, 1)))
+    (tmp_path / "s.csv").write_text((tmp_path / "s.csv").read_text().replace(",CD8,", ",CK,"))
+    first = ["--study", "epithelium", "--slides", tmp_path / "s.csv", "--tma"]
+    check(tmp_path, [(1, first, (9, 9)), (2, [], (5, 8, 8, 4))])
