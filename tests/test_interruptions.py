@@ -75,7 +75,7 @@ def test_liver(tmp_path):
 
 
 def test_tissue_microarray(tmp_path):
-    write_sheet(tmp_path / "s.csv", write_tmas(tmp_path, ("test",), (2, 1)))
+    write_sheet(tmp_path / "s.csv", write_tmas(tmp_path, ("test",), (3, 1)))
     (tmp_path / "s.csv").write_text((tmp_path / "s.csv").read_text().replace(",CD8,", ",CK,"))
     first = ["--study", "epithelium", "--slides", tmp_path / "s.csv", "--tma"]
     check(tmp_path, [(1, first, (9, 9)), (2, [], (5, 8, 8, 4))])

@@ -75,6 +75,7 @@ def _roundness(evidence: np.ndarray, radius: float) -> float:
         evidence, np.ceil(np.multiply(evidence.shape[::-1], shrink)).astype(int).tolist(), interpolation=cv2.INTER_AREA
     )
     fit = _circle_fit(small, radius * shrink)[1]
+    fit = fit + 1e-4 * np.random.default_rng(0).random(fit.shape)  # a plateau is one peak
     peaks = fit[(fit >= cv2.dilate(fit, disc(radius * shrink))) & (fit > 0)]
     return float(np.sum(peaks**4) * radius**2)
 

@@ -59,6 +59,8 @@ def pair_cores(fixed_um: np.ndarray, moving_um: np.ndarray, looks: tuple[Look, L
 
     offsets_um = (np.indices((15, 15)).reshape(2, -1).T - 7) / 7 * min(pitch / 2, 1000)
 
+    usual_look = looks[0](fixed_um[:, None] + offsets_um).mean(axis=0)  # that all cores are discs tells nothing
+
     def partners(placed_um: np.ndarray) -> np.ndarray:
         distances, nearest = tree.query(placed_um)
         is_mutual = KDTree(placed_um).query(fixed_um[nearest])[1] == np.arange(len(placed_um))
@@ -70,7 +72,7 @@ def pair_cores(fixed_um: np.ndarray, moving_um: np.ndarray, looks: tuple[Look, L
         found = partners(placed_um)
         first = looks[0](fixed_um[found[found >= 0], None] + offsets_um)
         second = looks[1](moving_um[found >= 0, None] + offsets_um @ linear.T)
-        first, second = first - first.mean(axis=0), second - second.mean(axis=0)  # all cores are discs
+        first, second = first - usual_look, second - usual_look
         likeness = np.sum(first * second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9)
         return float(nearness + likeness * np.mean(found >= 0))
 
