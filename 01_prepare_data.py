@@ -15,10 +15,11 @@ from lib import cli
 from lib.annotations.shapes import Labels
 from lib.cohort import first_of
 from lib.discovery import find_slides
-from lib.epithelium.restains import is_labelled, restain_of
+from lib.epithelium.restains import restain_of
 from lib.errors import InputError
 from lib.files import write_bytes
 from lib.intake import describe_classes, import_labels, settle_scale
+from lib.labelling import is_labelled
 from lib.opening import open_slide, tissue_of
 from lib.phantoms import write_phantoms
 from lib.report.overlays import tissue_picture
@@ -34,9 +35,7 @@ def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("--study", help=f"{', '.join(built_in_studies())} or a TOML file; a new run needs one")
     parser.add_argument("--recipe", help="a set of values in the study file (default: fast)")
-    parser.add_argument(
-        "--tma", action="store_true", help="the slides are tissue microarrays: find and pair their cores"
-    )
+    parser.add_argument("--tma", action="store_true", help="the slides named, or else all, are tissue microarrays")
     cli.add_slide_options(parser)
     args = parser.parse_args()
     run = Run(args.run)
@@ -47,7 +46,7 @@ def main() -> None:
     study = load_study(args.study or run.study_path, args.recipe)
 
     # The slides: those that the run has already and those named now, or else phantoms.
-    entries = run.entries_with(find_slides(args.slides, args.mpp, pair_labels=True))
+    entries = run.entries_with(named := find_slides(args.slides, args.mpp, pair_labels=True))
     if not entries and not study.phantoms:
         raise InputError(f"the study {study.name} has no phantoms: name its slides with --slides")
     if len({entry.slide.parent == (run.folder / "phantoms").resolve() for entry in entries}) > 1:
@@ -59,10 +58,6 @@ def main() -> None:
         entries = run.entries_with(write_phantoms(study.phantoms, run.folder / "phantoms"))
         args.tma = study.phantoms == "tma"
 
-    # Whole cases go to a split, since sections of one case resemble each other.
-    labelled = [entry for entry in entries if is_labelled(entry, entries, study)]
-    assign_splits(entries, labelled, study.splits)
-
     # Each slide's scale, tissue, labels and cores. A reference goes first: its partners' cores take its names.
     label_counts: Counter[str] = Counter()
 
@@ -73,8 +68,9 @@ def main() -> None:
             tissue = tissue_of(slide, overview)
             annotations = import_labels(run, entry, study, slide, tissue)
             cores = ""
-            if args.tma or run.path("cores", entry, ".geojson").is_file():
-                cores = f"; {dearray(run, entry, slide, first_of(entry, entries) if entry.reference else None)}"
+            has_cores = any(run.path("cores", each, ".geojson").is_file() for each in (entry, first_of(entry, entries)))
+            if has_cores or (args.tma and (not named or entry.slide in {each.slide for each in named})):
+                cores = f"; {dearray(run, entry, slide, tissue, first_of(entry, entries) if entry.reference else None)}"
         labels = Labels.of(annotations, study.classes)
         picture = tissue_picture(overview, tissue, labels, cores_of(run, entry), TISSUE_MPP / slide.mpp)
         write_bytes(run.path("tissue", entry, ".jpg"), picture)
@@ -83,6 +79,10 @@ def main() -> None:
         return f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {classes}{cores}"
 
     failed = cli.for_each_slide(sorted(entries, key=lambda entry: bool(entry.reference)), prepare)
+
+    # Whole cases go to a split, since sections of one case resemble each other.
+    labelled = [entry for entry in entries if is_labelled(run, entry, entries, study)]
+    assign_splits(entries, labelled, study.splits)
     run.save_entries(entries)
 
     split_counts = Counter(entry.split if entry in labelled else "unlabelled" for entry in entries)

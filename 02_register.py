@@ -69,7 +69,13 @@ def main() -> None:
         if restain_of(pair.fixed, entries, study) != pair.moving:
             return f"; a marker, since '{pair.moving.stain}' is none of the study's restaining.stains"
         record = current_mask(run, pair, study) or make_mask(run, pair, study)
-        return f"; a mask from DAB over {np.median(list(record.thresholds.values())):.2f}"
+        if not record.thresholds:
+            raise InputError(
+                f"{pair.moving.name} matches {pair.fixed.name} too poorly to be its re-stain; if it is, give --guides"
+            )
+        has_own = any(each.name in study.classes for each in run.annotations(pair.fixed))
+        unused = ", unused since the H&E has outlines of its own" if has_own else ""
+        return f"; a mask from DAB over {np.median(list(record.thresholds.values())):.2f}{unused}"
 
     def register(entry: Entry) -> str:
         started, pair = time.perf_counter(), pairs[entry.name]

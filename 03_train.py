@@ -23,9 +23,9 @@ from lib import cli
 from lib.annotations.shapes import Labels
 from lib.crop_source import scratch_folder
 from lib.crops import CropSampler, CropSource
-from lib.epithelium.restains import is_labelled, labels_of
 from lib.errors import InputError
 from lib.files import file_digest, fingerprint
+from lib.labelling import is_labelled, labels_of
 from lib.models.card import Card, SlideUsed, is_trained, load_model, save_model
 from lib.models.runtime import onnx_predict
 from lib.opening import open_slide
@@ -53,7 +53,7 @@ def main(cleanup: ExitStack) -> None:
 
     # The labelled slides, and whether a model has been made from them already.
     everything = run.entries()
-    entries = [entry for entry in everything if is_labelled(entry, everything, study) and entry.split != "test"]
+    entries = [entry for entry in everything if is_labelled(run, entry, everything, study) and entry.split != "test"]
     labels = {entry.name: labels_of(run, entry, everything, study) for entry in entries}
     train_slides = [(entry, labels[entry.name]) for entry in entries if entry.split == "train"]
     if not train_slides:
@@ -131,7 +131,9 @@ def main(cleanup: ExitStack) -> None:
 def label_bytes(run: Run, entry: Entry, labels: Labels, study: Study) -> bytes:
     if isinstance(study, MaskStudy):
         return b"".join(shapely.to_wkb([*labels.outlines_l0, labels.unlabelled_l0]))
-    return run.path("annotations", entry, ".geojson").read_bytes()
+    return run.path("annotations", entry, ".geojson").read_bytes() + (
+        labels.unlabelled_l0.wkb if entry.tissue_mask else b""
+    )
 
 
 def sources(

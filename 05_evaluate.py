@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from lib import cli
-from lib.annotations.shapes import Labels
 from lib.epithelium.borders import border_rows
-from lib.epithelium.restains import is_labelled, labels_of, restain_of
+from lib.epithelium.restains import restain_of
 from lib.epithelium.scores import RATES, score_tables
 from lib.errors import InputError
 from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
 from lib.files import write_table
+from lib.labelling import is_labelled, labels_of
 from lib.mask_metrics import pixel_counts
 from lib.metrics import Comparison, lenient_counts
 from lib.opening import open_slide, tissue_of
@@ -44,7 +44,7 @@ def main() -> None:
         restains = [pair for pair in pairs if study and restain_of(pair.fixed, entries, study) == pair.moving]
         borders = [row for pair in restains if isinstance(study, MaskStudy) for row in border_rows(run, pair, study)]
         score_registrations(run, parts, pd.DataFrame(borders).round(3) if borders else None)
-    labelled = [entry for entry in entries if study and is_labelled(entry, entries, study)]
+    labelled = [entry for entry in entries if study and is_labelled(run, entry, entries, study)]
     if not all(entry.split for entry in labelled):
         raise InputError(f"some labelled slides have no split: run 01_prepare_data.py {run.folder} first")
     # Every labelled slide is scored, or none: a subset must not pass for the whole.
@@ -79,7 +79,7 @@ def score_registrations(run: Run, pairs: list[Pair], borders: pd.DataFrame | Non
 def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
     slides, records = [], []
     for entry in entries:
-        labels = Labels.of(run.annotations(entry), study.classes)
+        labels = labels_of(run, entry, entries, study)
         record = load_record(run, entry, study)
         reported = Comparison.of(record.found_l0(), labels, study.scoring)
         candidates = Comparison.of(record.candidates_l0(), labels, study.scoring)

@@ -91,7 +91,7 @@ def objects(sources: Sources, study: BoxStudy, entry: Entry, slide: Slide) -> Me
 
 def zonation(sources: Sources, settings: Zonation, entry: Entry, slide: Slide, wanted: list[str]) -> Measured:
     """Portality from the vessels, lobuli from the portality, and each signal in each zone of each lobulus."""
-    vessels, section = sources.vessels(entry), Section.of(slide, settings)
+    vessels, section = sources.vessels(entry), Section.of(slide, settings, entry.stain)
     zoning = zone_slide(slide, section, vessels, settings)
     mpp = reading_mpp(slide, settings.signal_mpp)
     signals = choose_signals(entry, signal_names(entry.signal) or wanted, slide, section, mpp)
@@ -111,6 +111,8 @@ def zonation(sources: Sources, settings: Zonation, entry: Entry, slide: Slide, w
     summary = f"{sizes['lobulus'].count()} lobuli, {sizes['is_cut'].sum()} of them cut; {', '.join(methods['signal'])}"
     if unzoned_um2 := pieces.query("not is_zoned")["area_um2"].sum():
         summary += f"; not zoned for want of a PF or CV: {unzoned_um2 / 1e6:.2f} mm²"
+    if off_tissue := len(vessels.shapes_l0) - len(sizes):
+        summary += f"; {off_tissue} vessels are off the tissue"
     plots = [signal_plot(means, signal, zoning, settings.zones) for signal in signals if len(means)]
     return Measured(summary, tables, lobuli_picture(section, zoning, settings.zones), plots=plots)
 

@@ -1,5 +1,6 @@
 """What step 06 measures, whether found or labelled, and how the slides' results become tables and a report."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +11,9 @@ import pandas as pd
 
 from .annotations.shapes import Labels
 from .cohort import first_of
-from .epithelium.restains import is_labelled, labels_of
 from .errors import InputError
 from .files import write_table
+from .labelling import is_labelled, labels_of, left_out_of
 from .registration.store import pair_of
 from .report.epithelium import report_compartments
 from .report.page import SlidePictures, report_applications
@@ -52,7 +53,7 @@ class Sources:
         chosen = [
             each
             for each in self.entries
-            if self.use == "detections" or is_labelled(self.origin(each), self.entries, self.study)
+            if self.use == "detections" or is_labelled(self.run, self.origin(each), self.entries, self.study)
         ]
         if not chosen:
             raise InputError("no slide has labels: give them in 01_prepare_data.py, or leave out --use annotations")
@@ -64,7 +65,8 @@ class Sources:
         if self.study.inherits(entry):
             raise InputError(f"{entry.name} is a reference and has one too: register all stains to the H&E itself")
         found = corrected_detections(self.run, entry, self.study)
-        return Labels.of(found, self.study.classes)
+        left_out = left_out_of(self.run, entry) if isinstance(self.study, MaskStudy) else []
+        return Labels.of(found + left_out, self.study.classes)
 
     def vessels(self, entry: Entry) -> Vessels:
         """The slide's own; or its reference's, carried over, so that lobuli keep their numbers."""
@@ -124,6 +126,9 @@ def save_applications(sources: Sources, results: dict[str, Measured], failed_sli
         report = report_zonation(run, study, detector, tables, compared, pictures, failed_slides)
     else:
         report = report_applications(run, study, detector, tables["counts"], tables["objects"], pictures, failed_slides)
+    for folder in (run.folder / "applications" / "zones").glob("*/"):
+        if folder.name not in results:
+            shutil.rmtree(folder)
     for name in OPTIONAL_TABLES:
         (run.folder / "applications" / f"{name}.csv").unlink(missing_ok=True)
     for name, table in tables.items():

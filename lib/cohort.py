@@ -18,6 +18,10 @@ def merged(known: Sequence[Entry], newcomers: Sequence[Entry]) -> list[Entry]:
         for column in USER_COLUMNS:
             if column != "reference" and column in given and getattr(before, column) not in ("", None, given[column]):
                 print(f"{entry.slide.name}: {column} was {getattr(before, column)}, and is now {given[column]}")
+        for column in entry.emptied if before is not entry else []:
+            if column not in given and getattr(before, column) and (column != "mpp" or before.mpp_source == "sheet"):
+                print(f"{entry.slide.name}: {column} was {getattr(before, column)}, and is now empty")
+                given[column] = getattr(entry, column)
         given["extras"] = before.extras | entry.extras
         by_slide[entry.slide] = replace(before, **given)
 

@@ -30,9 +30,9 @@ def settle_scale(entry: Entry, slide: Slide) -> str:
         entry.mpp_source = "sheet"  # as given, or as edited since
     entry.pixel_aspect = None if slide.aspect == 1 else slide.aspect
     overruled = f", not the file's {slide.stored_mpp:.4g}" if is_overruled else ""
-    return f"{slide.mpp:.4g} µm/px ({entry.mpp_source}{overruled})" + (
-        f" by {slide.mpp * slide.aspect:.4g}" if entry.pixel_aspect else ""
-    )
+    height = f" by {slide.mpp * slide.aspect:.4g}" if entry.pixel_aspect else ""
+    channels = f"; only the first 3 of its {slide.channel_count} channels" if slide.channel_count > 3 else ""
+    return f"{slide.mpp:.4g}{height} µm/px ({entry.mpp_source}{overruled}){channels}"
 
 
 def import_labels(run: Run, entry: Entry, study: Study, slide: Slide, tissue: np.ndarray) -> list[Annotation]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from .annotations.shapes import Labels, object_outline
+from .annotations.shapes import EVERYWHERE, Labels, object_outline
 from .tissue import TISSUE_MPP, area_mm2
 
 
@@ -39,9 +39,8 @@ def count_table(
 ) -> pd.DataFrame:
     """A row for each class in all the `tissue` and in each compartment, less the area that is `left_out_l0`."""
     cells_l0 = (np.argwhere(tissue)[:, ::-1] + 0.5) * TISSUE_MPP / mpp
-    everywhere = shapely.box(-1e7, -1e7, 1e7, 1e7)
     rows = []
-    for region, outline in {"tissue": everywhere, **compartments_l0}.items():
+    for region, outline in {"tissue": EVERYWHERE, **compartments_l0}.items():
         measured = outline - left_out_l0
         shapely.prepare(measured)
         region_mm2 = area_mm2(shapely.contains_xy(measured, *cells_l0.T), TISSUE_MPP)

@@ -35,6 +35,7 @@ class Entry:
     pixel_aspect: float | None = None  # height over width, if they are not square
     annotations_digest: str = ""
     extras: dict[str, str] = field(default_factory=dict)  # the user's own columns
+    emptied: list[str] = field(default_factory=list, compare=False)  # columns of its sheet in which it has nothing
 
     @property
     def stretch(self) -> float:
@@ -42,8 +43,9 @@ class Entry:
         return self.pixel_aspect or 1.0
 
 
-COLUMNS = [each.name for each in fields(Entry) if each.name != "extras"]
+COLUMNS = [each.name for each in fields(Entry) if each.name not in ("extras", "emptied")]
 USER_COLUMNS = COLUMNS[: COLUMNS.index("name")]
+CLEARABLE_COLUMNS = [column for column in USER_COLUMNS if column not in ("case", "split")]  # a run fills those in
 
 
 def read_sheet(path: Path, columns: Sequence[str] = USER_COLUMNS) -> list[Entry]:
@@ -54,6 +56,7 @@ def read_sheet(path: Path, columns: Sequence[str] = USER_COLUMNS) -> list[Entry]
     for line, cells in rows:
         entry = _entry({column: cells.get(column, "") for column in columns}, path, f"{path}, line {line}")
         entry.extras = {column: cell for column, cell in cells.items() if column and column not in COLUMNS}
+        entry.emptied = [column for column in CLEARABLE_COLUMNS if column in header and not cells.get(column)]
         if entry.slide in entries:
             raise InputError(f"{path}, line {line}: {entry.slide.name} is listed twice")
         entries[entry.slide] = entry
@@ -73,10 +76,14 @@ def write_sheet(path: Path, entries: Sequence[Entry]) -> None:
 
 
 def _check_header(header: list[str], path: Path) -> None:
-    absent = [column for column in USER_COLUMNS[: USER_COLUMNS.index("signal")] if column not in header]
+    absent = [column for column in USER_COLUMNS if column not in header]
     for column in header:
         meant = difflib.get_close_matches(column, absent, cutoff=0.8)
-        meant += [known for known in absent if column.startswith((f"{known} ", f"{known}_id", f"{known}("))]
+        meant += [
+            known
+            for known in absent
+            if known != "signal" and column.startswith((f"{known} ", f"{known}_id", f"{known}("))
+        ]
         if meant and column not in COLUMNS:
             raise InputError(f"{path}: unknown column '{column}'; if it is '{meant[0]}', name it so")
 

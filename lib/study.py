@@ -87,6 +87,7 @@ class Zonation(Table, frozen=True):
     origin: Literal["outline", "centre"]
     tissue: Literal["glass", "otsu"]
     signal_mpp: Positive
+    portal_margin_um: Annotated[float, Meta(ge=0, le=500)] = 30
 
 
 class Restaining(Table, frozen=True):

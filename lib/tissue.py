@@ -5,7 +5,7 @@ import numpy as np
 
 TISSUE_MPP = 16.0
 MIN_DARKENING = 0.07  # tissue absorbs at least this share of the light that glass passes, in some channel
-BLANK_CHROMA = 20
+BLANK_CHROMA, MAX_GLASS_GRAIN = 20, 4
 MIN_PIECE_UM2 = 10_000
 MAX_LUMEN_UM2 = 50_000
 SATURATION_RANGE = (10, 30)  # of 255
@@ -18,7 +18,7 @@ def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
     Each slide is compared with its own glass, not split at Otsu's threshold, which would cut an image that is
     all tissue in two and lose a pale section beside a dark spot.
     """
-    blank = is_blank(rgb)
+    blank = _is_empty(rgb)
     darkest_glass_rgb = np.floor(glass_colour(rgb, blank) * (1 - MIN_DARKENING))
     is_clear = cv2.inRange(rgb, darkest_glass_rgb, np.full(3, 255.0)) > 0
     mask = cv2.medianBlur((~blank & ~is_clear).astype(np.uint8), 5) > 0
@@ -47,7 +47,7 @@ def saturation_tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
 
 def glass_colour(rgb: np.ndarray, blank: np.ndarray | None = None) -> np.ndarray:
     """The 8-bit RGB of an overview's glass; white if it shows none."""
-    blank = is_blank(rgb) if blank is None else blank
+    blank = _is_empty(rgb) if blank is None else blank
     samples = rgb[::4, ::4][blank[::4, ::4] & (rgb[::4, ::4, 1] > 150)]
     # Pure white is padding, if there is glass of another shade as well.
     shaded = samples[samples.min(axis=1) < 253]
@@ -67,8 +67,7 @@ def area_mm2(mask: np.ndarray, mpp: float) -> float:
 
 def is_blank(rgb: np.ndarray, max_contrast: int = 7) -> np.ndarray:
     """Smooth and colourless: glass, and the white, grey or black that scanners put where they did not look."""
-    contrast = cv2.morphologyEx(cv2.extractChannel(rgb, 1), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    return (contrast <= max_contrast) & (_chroma(rgb) < BLANK_CHROMA)
+    return (_contrast(rgb) <= max_contrast) & (_chroma(rgb) < BLANK_CHROMA)
 
 
 def without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:
@@ -78,9 +77,27 @@ def without_small_pieces(mask: np.ndarray, min_area_px: float) -> np.ndarray:
     return is_kept[np.asarray(pieces, np.int32)]
 
 
+def outside_of(mask: np.ndarray) -> np.ndarray:
+    """What can be reached from the image's border without crossing the mask."""
+    padded = np.pad(mask, 1).astype(np.uint8)
+    cv2.floodFill(padded, None, (0, 0), 2)
+    return padded[1:-1, 1:-1] == 2
+
+
 def disc(radius_px: float) -> np.ndarray:
     """A round kernel, for OpenCV's morphology."""
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius_px) + 1,) * 2)
+
+
+def _is_empty(rgb: np.ndarray) -> np.ndarray:
+    """Blank, and not just here and there: pale tissue has smooth pixels, but no smooth stretches."""
+    blank = is_blank(rgb)
+    empty = blank & (cv2.medianBlur(_contrast(rgb), 5) <= MAX_GLASS_GRAIN)
+    return empty if empty[::4, ::4].any() else blank
+
+
+def _contrast(rgb: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(cv2.extractChannel(rgb, 1), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
 
 
 def _chroma(rgb: np.ndarray) -> np.ndarray:

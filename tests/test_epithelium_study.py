@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 import shapely
 import tifffile
-from conftest import step
+from conftest import real_data, step
 
-from lib.annotations.geojson import read_geojson
-from lib.annotations.shapes import Labels, union_of
-from lib.epithelium.restains import labels_of
-from lib.phantoms.tma import TMA_MPP, write_tmas
+from lib.annotations.geojson import read_geojson, write_geojson
+from lib.annotations.shapes import Annotation, Labels, union_of
+from lib.labelling import labels_of
+from lib.phantoms.drawing import write_pyramid
+from lib.phantoms.tma import TMA_MPP, draw_core, write_tmas
 from lib.run import Run
 from lib.sheet import write_sheet
 from lib.study import DATA_DIR
@@ -138,3 +139,58 @@ def test_a_section_needs_no_cores_and_a_model_needs_no_study(tmp_path, finished,
     name = "masks/tma_2_HE.ome.tif"
     assert (tmp_path / "new" / name).read_bytes() == (finished / name).read_bytes()
     assert "of epithelium" in step(6, tmp_path / "new").stdout
+
+
+def test_what_is_ignored_or_outside_the_users_tissue_is_neither_measured_nor_taught(run, tmp_path):
+    cores = {each.title: each.shape_l0 for each in read_geojson(run / "cores" / "tma_1_HE.geojson")}
+    write_geojson(tmp_path / "tissue.geojson", [Annotation("", cores["B-2"])])
+    sheet = pd.read_csv(run / "slides.csv", dtype=str)
+    sheet.loc[0, "tissue_mask"] = str(tmp_path / "tissue.geojson")
+    sheet.to_csv(run / "slides.csv", index=False)
+    assert "has changed since: run 02" in step(3, run, fails=True).stderr
+    for number in (2, 4, 6):
+        step(number, run)
+    assert training_labels(run)[1] == ["B-2"]
+    areas = pd.read_csv(run / "applications" / "areas.csv").query("slide == 'tma_1_HE'")
+    assert areas[areas["stroma_um2"] > 100]["core"].tolist() == ["B-2"]
+
+
+def test_corrections_to_a_generated_mask_count_and_renamed_cores_are_paired_anew(run):
+    path, before = run / "registration/tma_1_CK/mask.geojson", len(training_labels(run)[0].outlines_l0)
+    write_geojson(path, [*read_geojson(path), Annotation("Tumor", shapely.Point(99, 99).buffer(9))])
+    assert len(training_labels(run)[0].outlines_l0) == before + 1
+    (path := run / "cores/tma_1_HE.geojson").write_text(path.read_text().replace("B-", "C-"))
+    assert "cores of tma_1_HE have changed: run 01" in step(2, run, fails=True).stderr
+    assert "lost: A-1\n" in step(1, run).stdout
+
+
+def test_a_stranger_gives_no_mask_and_holds_up_nothing_else(tmp_path, slides):
+    rows = f"slide,reference\n{slides}/tma_1_HE.tif,\n{tmp_path}/other.tif,tma_1_HE\n"
+    write_pyramid(tmp_path / "other.tif", draw_core(np.random.default_rng(9)).images["CK"], TMA_MPP)
+    (tmp_path / "s.csv").write_text(rows)
+    step(1, tmp_path / "run", "--study", "epithelium", "--slides", tmp_path / "s.csv")
+    step(2, tmp_path / "run", fails=True)
+    assert (
+        "tma_1_HE is left out: its re-stain other could not be registered"
+        in step(3, tmp_path / "run", fails=True).stdout
+    )
+
+
+def test_a_section_is_no_array_and_ignore_alone_is_no_label(tmp_path, kidney):
+    write_pyramid(tmp_path / "a.tif", np.concatenate([kidney[0][200:800, 200:1000]] * 4, axis=1), 2.0)
+    write_geojson(tmp_path / "a.geojson", [Annotation("Ignore*", shapely.box(0, 0, 99, 99))])
+    arguments = "--study", "epithelium", "--slides", tmp_path / "a.tif"
+    assert "tissue microarray" in step(1, tmp_path / "run", *arguments, "--tma", fails=True).stderr
+    assert "(1 unlabelled)" in step(1, tmp_path / "section", *arguments).stdout
+
+
+def test_few_real_nuclei_are_positive_where_few_are_brown(tmp_path):
+    folder = real_data("restain")
+    write_geojson(tmp_path / "a.geojson", [Annotation("epithelium", shapely.box(0, 0, 400, 800))])
+    rows = f"{folder}/merkel_a_he.png,a.geojson,,\n{folder}/merkel_a_ihc.png,,pHH3,merkel_a_he\n"
+    (tmp_path / "s.csv").write_text("slide,annotations,stain,reference\n" + rows)
+    step(1, tmp_path / "run", "--study", "epithelium", "--slides", tmp_path / "s.csv", "--mpp", 0.25)
+    step(2, tmp_path / "run")
+    step(6, tmp_path / "run", "--use", "annotations")
+    totals = pd.read_csv(tmp_path / "run/applications/markers.csv").query("distance_um == 'all'").sum(numeric_only=True)
+    assert 3 <= totals["positive_nuclei"] <= 12 < 300 < totals["nuclei"]

@@ -27,6 +27,7 @@ def test_points_read_alike_however_they_were_saved(tmp_path, text):
         (",X,Y\n1,5,5\n2,,\n3,6,6", "line 3: '' is not a number"),
         ("X,Y\n5,nan", "'nan' is not a number"),
         ('X,Y\n"1,234",5', "is the comma in '1,234' a decimal mark"),
+        ("X;Y\n3.033;50", "is the dot in '3.033' a decimal mark"),
         ("X,Y\n5,5\n500,5", "outside the slide"),
     ],
 )

@@ -1,5 +1,6 @@
 import pytest
 
+from lib.discovery import find_slides
 from lib.errors import InputError
 from lib.run import Run
 from lib.sheet import Entry
@@ -33,3 +34,13 @@ def test_a_folder_with_the_users_own_files_is_not_written_over(tmp_path, study, 
     with pytest.raises(InputError, match="name a new folder"):
         Run(tmp_path).save_study(study)
     assert (tmp_path / name).read_text() == "# the format is my own"
+
+
+def test_a_cell_emptied_in_a_sheet_is_emptied_in_the_run(tmp_path):
+    run = Run(tmp_path / "run")
+    (tmp_path / "a.png").touch()
+    for text in ("slide,mpp,signal,stain,split\na.png,2,green,GS,val\n", "slide,mpp,signal,split\na.png,,,\n"):
+        (tmp_path / "s.csv").write_text(text)
+        run.save_entries(run.entries_with(find_slides([tmp_path / "s.csv"], None, True)))
+    (entry,) = run.entries()
+    assert (entry.mpp, entry.signal, entry.stain, entry.split) == (None, "", "GS", "val")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lib.errors import InputError
-from lib.stains import FIXED_VECTORS, estimate_stains, given_stains, optical_density, separate
+from lib.stains import FIXED_VECTORS, estimate_stains, fixed_stains, given_stains, optical_density, separate
 
 HAEMATOXYLIN, EOSIN, DAB = (
     np.divide(v, np.linalg.norm(v)) for v in ((0.55, 0.76, 0.33), (0.2, 0.93, 0.3), (0.3, 0.55, 0.8))
@@ -43,3 +43,11 @@ def test_the_users_vectors():
     for text in ("1 2 3", "1 2 3 2 4 6", "0 0 0 1 1 1", "red"):
         with pytest.raises(InputError, match="stain vectors"):
             given_stains(text)
+
+
+def test_a_tile_of_one_stain_keeps_its_amounts_under_its_slides_vectors():
+    vectors = fixed_stains("E").vectors
+    stroma = np.linspace(0.2, 0.9, 50, dtype=np.float32)[:, None] * vectors[1]
+    assert separate(stroma, vectors) == pytest.approx(
+        np.column_stack([np.zeros(50), np.linspace(0.2, 0.9, 50)]), abs=1e-5
+    )

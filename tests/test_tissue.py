@@ -45,3 +45,10 @@ def test_lumina_are_filled_but_large_holes_stay_and_dust_goes():
     rgb[80:90, 80:90] = rgb[150:200, 150:200] = 240
     rgb[10:15, 10:15] = (90, 60, 90)
     assert tissue_mask(rgb, TISSUE_MPP)[[85, 175, 12], [85, 175, 12]].tolist() == [True, False, False]
+
+
+def test_grey_tissue_that_is_nearly_smooth_is_not_the_glass():
+    rgb = np.full((300, 300, 3), 255, np.uint8)
+    rgb[20:280, 20:280] = textured((227, 227, 227), (260, 260), 2.3)[..., :1]
+    assert glass_colour(rgb).tolist() == [255] * 3
+    assert tissue_mask(rgb, TISSUE_MPP)[25:275, 25:275].mean() > 0.99

@@ -7,6 +7,7 @@ from conftest import real_data
 from msgspec.structs import replace
 from plain_zonation import plain_zonation
 
+from lib.annotations.checks import fit_to_study
 from lib.annotations.shapes import Annotation, Labels
 from lib.augmentation import with_steatosis
 from lib.errors import InputError
@@ -201,3 +202,44 @@ def test_stains_correlate_lobulus_by_lobulus_in_level_and_in_slope():
     parts = [{"slide": name, "mean": lobuli * (9 + sign * zones)} for name, sign in (("a", 1), ("b", -1))]
     (row,) = correlation_table(pd.concat(pd.DataFrame(common | part) for part in parts).reset_index()).itertuples()
     assert (row.lobuli, row.mean_rho, row.slope_rho) == (5, 1, -1)
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 0), (0.25, 0), (0.7, 50)])
+def test_fluorescence_is_told_at_any_exposure_and_black_padding_is_none(liver, measure, gain, offset):
+    he = drawn(liver, "H&E")
+    assert measure(((255 - he) * gain + offset).astype(np.uint8), labels_of(liver))[2].is_fluorescent
+    assert not measure(np.pad(he[300:900, 300:1200], ((300, 300), (300, 300), (0, 0))), labels_of(liver))[
+        2
+    ].is_fluorescent
+
+
+def test_a_vein_at_the_edge_does_not_take_the_glass_as_its_lumen(measure):
+    rgb = np.full((600, 1100, 3), 245, np.uint8)
+    rgb[50:550, 50:500] = rgb[50:550, 575:1050] = (200, 100, 180)
+    labels = [Annotation(name, shapely.Point(x, 300)) for name, x in (("PF", 100), ("CV", 503), ("PF", 900))]
+    means = measure(rgb, labels, names=["green"])[0]
+    assert means["area_um2"].sum() == pytest.approx(900 * 1000, rel=0.08)
+
+
+def test_a_portal_field_marked_by_a_point_has_a_margin(liver, measure):
+    marks = [each._replace(shape_l0=each.shape_l0.centroid) for each in labels_of(liver)]
+    bare, usual = (profile(measure(drawn(liver, "H&E"), marks, portal_margin_um=um)[0], "E") for um in (0, 30))
+    assert bare[-1] < 0.5 * bare[5]
+    assert usual[-1] == pytest.approx(usual[5], rel=0.1)
+
+
+def test_a_large_gap_cuts_the_lobuli_around_it():
+    tissue = np.ones((300, 300), bool)
+    tissue[160:195, 160:195] = False
+    veins, fields = (np.indices((n, n)).reshape(2, -1).T * 100 + offset for n, offset in ((3, 50), (4, 0.1)))
+    assert 5 in zone_tissue(tissue, shapely.points(np.vstack([veins, fields])), np.arange(25) < 9).cut_lobuli()
+
+
+def test_nested_and_doubled_labels_are_one_vessel(liver_study, tmp_path):
+    shapes = [shapely.Point(0, 0).buffer(9), shapely.Point(5, 0).buffer(40), shapely.Point(60, 0).buffer(18)]
+    labels = [
+        Annotation(name, shape) for name, shape in zip(["portal vein", "portal tract", "PF"], shapes, strict=True)
+    ]
+    labels += [Annotation("CV", shapely.MultiPoint([(200, 0), (203, 1), (260, 0)]))]
+    kept = fit_to_study(labels, liver_study, 2.0, tmp_path)
+    assert [round(each.shape_l0.centroid.x) for each in kept] == [5, 60, 200, 260]

@@ -9,9 +9,10 @@ import shapely
 
 from ..errors import InputError
 from ..study import BoxStudy, Study
-from .shapes import BORDER, IGNORE, REGION, Annotation, Labels, name_key
+from .shapes import BORDER, IGNORE, REGION, Annotation, Labels, name_key, object_outline
 
 SAME_OBJECT_GAP_UM = 10  # parts of one feature that lie further apart are objects merged in the viewer
+SAME_VESSEL_UM = 20
 SKIPPED = " (no area: skipped)"
 
 
@@ -40,6 +41,9 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
         parts = _objects_in(shape, SAME_OBJECT_GAP_UM / mpp) if key in class_keys and is_of_boxes else [shape]
         fitted += [Annotation(spelling.get(key, name), part, score) for part in parts]
 
+    if isinstance(study, BoxStudy) and study.zonation:
+        fitted = _without_doubles(fitted, study.classes, SAME_VESSEL_UM / mpp)
+
     # An outline with no class is a frame or a note if it is far larger than the objects; otherwise it may be one.
     largest = max((each.shape_l0.area for each in fitted if each.name in study.classes), default=np.inf)
     if count := sum(not each.name and 0 < each.shape_l0.area < 4 * largest for each in fitted):
@@ -62,6 +66,18 @@ def check_on_tissue(labels: Labels, tissue: np.ndarray, l0_per_cell: float, sour
         )
     if total and not labels.covers(labels.boxes_l0.centres).any():
         raise InputError(f"{source}: every label lies in {IGNORE} or outside {REGION}, so none would count")
+
+
+def _without_doubles(annotations: list[Annotation], classes: Sequence[str], near_l0: float) -> list[Annotation]:
+    """A portal vein outlined inside its portal tract is not a second field, nor is a double click a second vein."""
+    shapes = np.array([object_outline(each.shape_l0) for each in annotations], object)
+    tree, doubles = shapely.STRtree(shapes), set()
+    for inner, outer in tree.query(shapes, "dwithin", near_l0).T.tolist():
+        is_alike = annotations[inner].name == annotations[outer].name and annotations[inner].name in classes
+        if is_alike and (shapes[inner].area, -inner) < (shapes[outer].area, -outer):
+            is_inside = (shapes[inner] & shapes[outer]).area >= 0.8 * shapes[inner].area
+            doubles |= {inner} if is_inside else set()
+    return [each for index, each in enumerate(annotations) if index not in doubles]
 
 
 def _objects_in(shape: shapely.Geometry, gap_l0: float) -> list[shapely.Geometry]:

@@ -24,6 +24,11 @@ def read_points(path: Path, size_l0: tuple[int, int] | None = None) -> np.ndarra
     # that cannot be for thousands: one with other than three digits after it, or like 1234,567 or 0,123 before it.
     marks = {found[1] for _, cell in cells if (found := re.search(r"([.,])(\d{1,2}|\d{4,})$", cell))}
     marks |= {found[1] for _, cell in cells if (found := re.search(r"(?:\d{4}|[.,]\d{3}|^-?0)([.,])\d+$", cell))}
+    if not marks and any(cell.isdigit() for _, cell in cells):
+        for line, cell in (each for each in cells if re.fullmatch(r"\d{1,3}\.\d{3}", each[1])):
+            raise InputError(
+                f"{path}, line {line}: is the dot in '{cell}' a decimal mark? Write the numbers like 1234.5"
+            )
     xy = np.array([_number(cell, marks, f"{path}, line {line}") for line, cell in cells]).reshape(-1, 2)
     if size_l0 and np.mean(np.any((xy < 0) | (xy > size_l0), axis=1)) > 0.25:
         raise InputError(f"{path}: many points lie outside the slide's {size_l0[0]} x {size_l0[1]} level-0 pixels")

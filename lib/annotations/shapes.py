@@ -12,6 +12,7 @@ from shapely import Geometry
 from ..boxes import Boxes
 
 IGNORE, REGION = "Ignore*", "Region*"
+EVERYWHERE = shapely.box(-1e7, -1e7, 1e7, 1e7)
 BORDER = "border"  # points on the edge of the epithelium
 
 
@@ -73,7 +74,7 @@ class Labels:
         )
         unlabelled = union_of(annotations, IGNORE)
         if not (region := union_of(annotations, REGION)).is_empty:
-            unlabelled = unlabelled | (shapely.box(-1e7, -1e7, 1e7, 1e7) - region)
+            unlabelled = unlabelled | (EVERYWHERE - region)
         shapely.prepare(unlabelled)
         return Labels(outlines, boxes, unlabelled)
 

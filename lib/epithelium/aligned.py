@@ -70,8 +70,8 @@ class Aligned:
     def inside(self, tile: Tile) -> np.ndarray:
         return Shapes(self.area_l0).in_tile(tile, self.l0_per_px)
 
-    def threshold(self, settings: Restaining) -> float:
-        """One for the whole core or section, so that its tiles agree."""
+    def dab_sample(self) -> np.ndarray:
+        """Of tissue all over the core or section, so that one threshold serves all of its tiles."""
 
         def sample(tile: Tile) -> np.ndarray:
             he, restain, inner = self.densities(tile)
@@ -80,7 +80,10 @@ class Aligned:
 
         tiles = self.tiles()
         samples = map_in_order(sample, tiles[:: 1 + len(tiles) // THRESHOLD_TILES])
-        return dab_threshold(np.concatenate([np.empty(0), *samples]), settings)
+        return np.concatenate([np.empty(0), *samples])
+
+    def threshold(self, settings: Restaining) -> float:
+        return dab_threshold(self.dab_sample(), settings)
 
     def masks(self, threshold: float, settings: Restaining) -> Iterator[tuple[Place, np.ndarray, np.ndarray]]:
         """For each tile: its place in the slide, its epithelium, and the tissue that the re-stain has lost."""

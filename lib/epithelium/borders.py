@@ -15,7 +15,7 @@ from ..registration.store import METHODS, Pair, parts_of
 from ..run import Run
 from ..study import MaskStudy
 from .aligned import Scans
-from .restains import aligned_part
+from .restains import aligned_part, gives_mask
 
 REACH_UM = 200  # the masks are made anew, this far around the points
 
@@ -28,7 +28,7 @@ def border_rows(run: Run, pair: Pair, study: MaskStudy) -> Iterator[dict[str, ob
         return
     with open_slide(pair.fixed) as fixed, open_slide(pair.moving) as moving:
         scans = Scans(fixed, moving, pair.moving.stain_vectors, study.restaining.mpp)
-        for part in (part for part in parts_of(run, pair) if part.is_registered()):
+        for part in (part for part in parts_of(run, pair) if gives_mask(part)):
             for method in METHODS if part.is_refined() else METHODS[1:]:
                 aligned = aligned_part(run, part, scans, method)
                 if not len(inside_l0 := points_l0[shapely.contains(aligned.area_l0, points_l0)]):

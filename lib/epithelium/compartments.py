@@ -16,12 +16,12 @@ from ..study import Markers
 from ..tiling import Tile, tiles_over
 from ..tissue import TISSUE_MPP, disc, glass_colour
 from .aligned import Aligned
-from .dab import dab_amount, is_glass, lost_tissue
+from .dab import dab_amount, dab_background, is_glass, lost_tissue
 
 GRID_MPP = 2.0
 GAP_RADIUS_UM = 6  # clear spaces narrower than twice this are part of the tissue
 NEITHER, STROMA, EPITHELIUM = 0, 1, 2
-MIN_NUCLEUS_CONTRAST = 0.06
+MIN_NUCLEUS_CONTRAST = 0.04
 
 
 class Compartments:
@@ -35,12 +35,10 @@ class Compartments:
 
     def areas_um2(self, area_l0: shapely.Geometry) -> tuple[float, float]:
         """Of the epithelium and of the stroma."""
+        if not area_l0.area:
+            return np.nan, np.nan
         l0_per_px, within = GRID_MPP / self._slide.mpp, Shapes(area_l0)
-        tiles = (
-            tiles_over(np.divide(area_l0.bounds, l0_per_px), self._slide.size_at(GRID_MPP)[::-1])
-            if area_l0.area
-            else []
-        )
+        tiles = tiles_over(np.divide(area_l0.bounds, l0_per_px), self._slide.size_at(GRID_MPP)[::-1])
         counts = map_in_order(
             lambda tile: np.bincount(self._kinds(tile)[within.in_tile(tile, l0_per_px)], minlength=3), tiles
         )
@@ -51,15 +49,17 @@ class Compartments:
         """A row for each compartment as a whole, and one for each of its bands."""
         edges_um, mpp = sorted(set(settings.bands_um)), aligned.scans.mpp
         bin_count = 3 * (len(edges_um) + 1)
+        threshold = round(dab_background(aligned.dab_sample(), 50) + settings.min_dab, 3)
 
         def tile_counts(tile: Tile) -> np.ndarray:
             """(4, bins): pixels, positive pixels, nuclei and positive nuclei."""
             he, marker, inner = aligned.densities(tile)
             bins = self._bands(tile, mpp, edges_um) * (aligned.inside(tile) & ~lost_tissue(he, marker, mpp)[inner])
-            dab = dab_amount(marker, aligned.scans.vectors)
+            # Brown takes more blue than red; a dark grey nucleus does not.
+            dab = dab_amount(marker, aligned.scans.vectors) * (marker[..., 2] > marker[..., 0])
             is_nucleus = nucleus_centres(separate(marker, aligned.scans.vectors).sum(axis=2), mpp)[inner]
-            is_brown = cv2.GaussianBlur(dab, (0, 0), 1 / mpp)[inner] > settings.min_dab
-            chosen = (bins.ravel(), bins[dab[inner] > settings.min_dab], bins[is_nucleus], bins[is_nucleus & is_brown])
+            is_brown = cv2.GaussianBlur(dab, (0, 0), 1 / mpp)[inner] > threshold
+            chosen = (bins.ravel(), bins[dab[inner] > threshold], bins[is_nucleus], bins[is_nucleus & is_brown])
             return np.array([np.bincount(each, minlength=bin_count) for each in chosen])
 
         counts = sum(map_in_order(tile_counts, aligned.tiles()), np.zeros((4, bin_count), int)).T.reshape(3, -1, 4)
@@ -74,7 +74,9 @@ class Compartments:
         table = pd.DataFrame(
             rows, columns=["compartment", "distance_um", "area_um2", "dab_area_um2", "nuclei", "positive_nuclei"]
         )
-        return table.assign(area_um2=table["area_um2"] * mpp**2, dab_area_um2=table["dab_area_um2"] * mpp**2)
+        return table.assign(
+            area_um2=table["area_um2"] * mpp**2, dab_area_um2=table["dab_area_um2"] * mpp**2, dab_threshold=threshold
+        )
 
     def _kinds(self, tile: Tile) -> np.ndarray:
         """At GRID_MPP."""
@@ -115,5 +117,5 @@ def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
 
 def nucleus_centres(stain: np.ndarray, mpp: float) -> np.ndarray:
     """True at one pixel of each dark blob of a nucleus's size. Peaks keep apart the nuclei that touch."""
-    blobs = cv2.GaussianBlur(stain, (0, 0), 2 / mpp) - cv2.GaussianBlur(stain, (0, 0), 5 / mpp)
+    blobs = cv2.GaussianBlur(stain, (0, 0), 1.6 / mpp) - cv2.GaussianBlur(stain, (0, 0), 4 / mpp)
     return (blobs >= cv2.dilate(blobs, disc(3.5 / mpp))) & (blobs > MIN_NUCLEUS_CONTRAST)

@@ -22,13 +22,18 @@ def dab_amount(density: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return dab - CROSS_TALK * np.maximum(haematoxylin, 0)
 
 
+def dab_background(dab: np.ndarray, percentile: float) -> float:
+    """What unstained tissue shows. It has a ceiling, for a sample in which most pixels are positive."""
+    return float(np.clip(np.percentile(dab, percentile), 0, MAX_BACKGROUND_DAB)) if len(dab) else 0.0
+
+
 def dab_threshold(dab: np.ndarray, settings: Restaining) -> float:
     """From a sample of tissue pixels.
 
     Any automatic threshold splits what it is given: noise, if no cell is positive, and the positive cells, if all
     are. So it is kept within a range above the background.
     """
-    background = float(np.clip(np.percentile(dab, 15), 0, MAX_BACKGROUND_DAB)) if len(dab) else 0.0
+    background = dab_background(dab, 15)
     counts, edges = np.histogram(dab.clip(0, 2), 128, (0, 2))
     method = filters.threshold_minimum if settings.threshold == "minimum" else filters.threshold_isodata
     threshold = 0.0

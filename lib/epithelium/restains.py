@@ -7,19 +7,18 @@ import msgspec
 import numpy as np
 import shapely
 
-from ..annotations.geojson import read_geojson, write_geojson
-from ..annotations.shapes import IGNORE, REGION, Annotation, Labels, name_key, union_of
+from ..annotations.geojson import write_geojson
+from ..annotations.shapes import IGNORE, REGION, Annotation, name_key, union_of
 from ..errors import InputError
 from ..files import fingerprint, write_bytes
 from ..opening import open_slide
 from ..pyramids import add_block, empty_mask, write_label_pyramid
 from ..rasters import scaled, traced
-from ..registration.store import Method, Pair, pair_of, parts_of
+from ..registration.store import MIN_CLOSE_QUALITY, Method, Pair, parts_of
 from ..report.overlays import HIT, MISS, outline_picture
 from ..run import Run
 from ..sheet import Entry
 from ..study import MaskStudy, Study
-from ..tma.cores import cores_of
 from .aligned import Aligned, Scans
 
 
@@ -45,28 +44,10 @@ def restain_of(entry: Entry, entries: Sequence[Entry], study: Study) -> Entry | 
     return found[0] if found else None
 
 
-def is_labelled(entry: Entry, entries: Sequence[Entry], study: Study) -> bool:
-    return not study.inherits(entry) and bool(entry.annotations or restain_of(entry, entries, study))
-
-
-def labels_of(run: Run, entry: Entry, entries: list[Entry], study: Study) -> Labels:
-    """The user's own outlines; failing those, the mask from the slide's re-stain. Ignore* holds for both."""
-    own = run.annotations(entry)
-    own += [Annotation(IGNORE, core.outline_l0) for core in cores_of(run, entry) if core.is_ignored]
-    labels = Labels.of(own, study.classes)
-    if not isinstance(study, MaskStudy) or len(labels.outlines_l0):
-        return labels
-    if (restain := restain_of(entry, entries, study)) is None:
-        # A file of nothing but Ignore* or border points does not say that the rest is stroma.
-        says_none = not run.annotations(entry) or not union_of(own, REGION).is_empty
-        return (
-            labels if says_none else Labels.of([Annotation(IGNORE, shapely.box(-1e7, -1e7, 1e7, 1e7))], study.classes)
-        )
-    pair = pair_of(run, entries, restain)
-    if current_mask(run, pair, study) is None:
-        raise InputError(f"{restain.name} has given no mask yet, or has changed since: run 02_register.py first")
-    generated = Labels.of(read_geojson(pair.folder / "mask.geojson", entry.stretch), study.classes)
-    return Labels(generated.outlines_l0, generated.boxes_l0, generated.unlabelled_l0 | labels.unlabelled_l0)
+def gives_mask(part: Pair) -> bool:
+    """A section's own re-stain matches it far better than the least that passes for a distant section."""
+    record = part.current_record() if part.is_registered() else None
+    return record is not None and (record.quality.method != "whole tissue" or record.quality.score >= MIN_CLOSE_QUALITY)
 
 
 def aligned_part(
@@ -78,6 +59,8 @@ def aligned_part(
     if part.core and part.core.moving_l0:
         fixed_l0, moving_l0 = part.core.fixed_l0, part.core.moving_l0.envelope
     moving_l0 -= union_of(run.annotations(part.moving), IGNORE)
+    if scans.fixed.tissue_l0 is not None:
+        fixed_l0 &= shapely.union_all(scans.fixed.tissue_l0)
     area_l0 = (fixed_l0 - union_of(run.annotations(part.fixed), IGNORE)) & transform.shape_to_fixed(moving_l0)
     return Aligned(scans, transform, area_l0 - left_out_l0 if left_out_l0 else area_l0)
 
@@ -92,7 +75,7 @@ def current_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord | None:
 def make_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord:
     """Threshold each registered core, or the section. In the GeoJSON, Region* holds the parts that have a mask."""
     (pair.folder / "mask.json").unlink(missing_ok=True)
-    settings, parts = study.restaining, [part for part in parts_of(run, pair) if part.is_registered()]
+    settings, parts = study.restaining, [part for part in parts_of(run, pair) if gives_mask(part)]
     with open_slide(pair.fixed) as fixed, open_slide(pair.moving) as moving:
         scans = Scans(fixed, moving, pair.moving.stain_vectors, settings.mpp)
         mask, lost = empty_mask(fixed.size_at(scans.mpp)), empty_mask(fixed.size_at(scans.mpp))
@@ -129,4 +112,5 @@ def make_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord:
 def _digest(run: Run, pair: Pair, study: MaskStudy) -> str:
     parts = [(part.current_record(), part.core and part.core.fixed_l0.wkb) for part in parts_of(run, pair)]
     ignored = [union_of(run.annotations(entry), IGNORE).wkb for entry in (pair.fixed, pair.moving)]
+    ignored += [pair.fixed.tissue_mask.read_bytes()] if pair.fixed.tissue_mask else []
     return fingerprint(parts, ignored, study.restaining, study.classes)

@@ -17,7 +17,7 @@ from ..run import Run
 from ..sheet import Entry
 from ..slides import Slide
 from ..stains import given_stains
-from ..tma.cores import cores_of
+from ..tma.cores import cores_of, partner_cores
 from .guides import affine_through
 from .pair import Quality, Registration, register_pair
 from .transform import Transform
@@ -26,6 +26,7 @@ from .views import NoTissueError
 PointKind = Literal["guides", "landmarks"]
 Method = Literal["nuclei", "whole tissue"]
 METHODS: tuple[Method, ...] = ("nuclei", "whole tissue")
+MIN_CLOSE_QUALITY = 6  # of a re-stain or a close neighbour; distant sections pass with less
 SIDES = ("fixed", "moving")
 
 
@@ -70,6 +71,13 @@ class Pair:
             if not self.core:
                 raise
             return self._save_record(Quality(status="failed", score=0.0, method="whole tissue"), fixed.size_l0)
+        if (
+            self.core
+            and registration.quality.method == "whole tissue"
+            and registration.quality.score < MIN_CLOSE_QUALITY
+        ):
+            # An array offers many chances of a wrong match, and its cores are cut from one section or from close ones.
+            registration.quality.status = "failed"
         return self._save(registration, [scaling(1, slide.corner_l0) for slide in slides], fixed.size_l0)
 
     def status(self) -> str:
@@ -167,7 +175,7 @@ def pair_of(run: Run, entries: list[Entry], moving: Entry) -> Pair:
 
 def parts_of(run: Run, pair: Pair) -> list[Pair]:
     """What is registered by itself: each core that neither scan has ignored, or else the whole pair."""
-    fixed_cores, moving_cores = cores_of(run, pair.fixed), {core.name: core for core in cores_of(run, pair.moving)}
+    fixed_cores, moving_cores = cores_of(run, pair.fixed), partner_cores(run, pair.moving, pair.fixed)
     if not fixed_cores or not moving_cores:
         return [pair]
     partners = [(core, moving_cores.get(core.name)) for core in fixed_cores]

@@ -55,6 +55,7 @@ class Slide:
                 f"{path} would be {side_mm:.0f} mm long at {self.mpp:g} µm/px; the limit is {MAX_SIDE_MM} mm"
             )
         self.corner_l0 = np.zeros(2)
+        self.channel_count: int = getattr(self._file, "channel_count", 1)
         self.tissue_l0: np.ndarray | None = None
         self.canvas_origin, self.properties = (
             getattr(self._file, "origin_l0", [0, 0]),

@@ -29,6 +29,7 @@ class CziFile:
         scaling = self._reader.metadata["ImageDocument"]["Metadata"].get("Scaling") or {}
         metres = {each["@Id"]: float(each["Value"]) for each in (scaling.get("Items") or {}).get("Distance", [])}
         self.mpp_xy = [metres.get(axis, 0) * 1e6 or None for axis in "XY"]
+        self.channel_count = len(self._reader.pixel_types)
         self._channels = sorted(self._reader.pixel_types)[:3]
         self._is_colour = self._reader.pixel_types[self._channels[0]].startswith("Bgr")
         self._white = 255.0

@@ -31,7 +31,7 @@ def flattened(image: Image.Image, background: str) -> Image.Image:
 
 def full_scale(sample: np.ndarray) -> float:
     """The value that stands for white. Cameras put 10 to 14 bits into a file's 16, so the pixels have to tell."""
-    brightest = float(np.nanmax(sample))
+    brightest = float(np.nanpercentile(sample, 99.9))  # a few saturated pixels must not darken the rest
     if sample.dtype.kind == "f" and brightest <= 1.5:
         return 1.0
     return 2.0 ** max(8, int(np.ceil(np.log2(max(brightest, 0) + 1)))) - 1

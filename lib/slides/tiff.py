@@ -36,6 +36,7 @@ class TiffFile:
         # A level's size was rounded; its pixels are still a whole number of level 0's.
         ratios = widths[0] / widths
         self.downsamples = np.where(np.abs(widths[0] / ratios.round() - widths) < 1, ratios.round(), ratios).tolist()
+        self.channel_count = series.shape[self._axes.index("C")] if "C" in self._axes else 1
         self.mpp_xy = self._stored_mpp(index)
         self._white = 255.0
         if series.dtype != np.uint8:

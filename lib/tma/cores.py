@@ -11,12 +11,16 @@ import shapely
 from ..annotations.geojson import read_geojson, write_geojson
 from ..annotations.shapes import IGNORE, Annotation, name_key, union_of
 from ..errors import InputError
+from ..files import fingerprint, write_bytes
 from ..opening import open_slide
+from ..rasters import rasterise, scaled
 from ..run import Run
 from ..sheet import Entry
 from ..slides import Slide
+from ..tissue import TISSUE_MPP
 
 MARGIN = 1.2  # of a core's outline, in radii
+MAX_SHARE_OUTSIDE, MIN_ARRAY_CORES = 0.1, 9
 
 
 class Core(NamedTuple):
@@ -39,7 +43,7 @@ def cores_of(run: Run, entry: Entry) -> list[Core]:
     ]
 
 
-def dearray(run: Run, entry: Entry, slide: Slide, reference: Entry | None) -> str:
+def dearray(run: Run, entry: Entry, slide: Slide, tissue: np.ndarray, reference: Entry | None) -> str:
     """Find and name the cores. In a second scan of a TMA, they take the names that they have in the reference."""
     from .finding import CORE_MPP, find_cores, look_at, tissue_evidence  # these load SciPy, which most steps do without
     from .grid import grid_names, pair_cores
@@ -71,12 +75,39 @@ def dearray(run: Run, entry: Entry, slide: Slide, reference: Entry | None) -> st
         outlines &= shapely.get_parts(
             shapely.voronoi_polygons(shapely.multipoints(centres_l0), extend_to=frame, ordered=True)
         )
+    inside = rasterise(scaled(outlines, slide.mpp / TISSUE_MPP), slide.size_at(TISSUE_MPP))
+    share_outside = np.sum(tissue & ~inside) / max(1, tissue.sum())
+    rims = shapely.get_coordinates(shapely.segmentize(outlines, radius_l0 / 10)) * slide.mpp / TISSUE_MPP
+    rims_on_tissue = tissue[*np.minimum(rims, np.subtract(tissue.shape[::-1], 1)).astype(int).T[::-1]].mean()
+    if len(names) < MIN_ARRAY_CORES and max(share_outside, rims_on_tissue / 2) > MAX_SHARE_OUTSIDE:
+        raise InputError(f"{entry.slide} does not look like a tissue microarray: name it without --tma")
+    if share_outside > MAX_SHARE_OUTSIDE:
+        summary += f"; {share_outside:.0%} of the tissue lies outside them, and is left out"
     features = [Annotation("core", outline, title=name) for outline, name in zip(outlines, names, strict=True)]
     with run.rewriting(path):
         write_geojson(
             path, sorted(features, key=lambda each: [part.zfill(4) for part in each.title.split("-")]), slide.aspect
         )
+    if reference:
+        write_bytes(run.path("receipts/pairing", entry, ".txt"), _layout(cores_of(run, reference)).encode())
     return f"{len(names)} cores{summary}"
+
+
+def partner_cores(run: Run, entry: Entry, reference: Entry) -> dict[str, Core]:
+    """A second scan's cores by name. Unless the user has set them, the names must be the reference's present ones."""
+    path, receipt = run.path("cores", entry, ".geojson"), run.path("receipts/pairing", entry, ".txt")
+    if (
+        receipt.is_file()
+        and path.is_file()
+        and not run.is_edited(path)
+        and receipt.read_text() != _layout(cores_of(run, reference))
+    ):
+        raise InputError(f"the cores of {reference.name} have changed: run 01_prepare_data.py {run.folder} first")
+    return {core.name: core for core in cores_of(run, entry)}
+
+
+def _layout(cores: list[Core]) -> str:
+    return fingerprint(sorted((core.name, *np.round(core.outline_l0.bounds, -1).tolist()) for core in cores))
 
 
 def areas_of(run: Run, entry: Entry, size_l0: tuple[int, int]) -> dict[str, shapely.Geometry]:

@@ -18,7 +18,11 @@ from .vessels import Vessels
 
 
 def zone_slide(slide: Slide, section: Section, vessels: Vessels, settings: Zonation) -> Zoning:
-    vessels = vessels.fitted(slide, section) if settings.origin == "outline" else vessels.as_points()
+    vessels = (
+        vessels.fitted(slide, section, settings.portal_margin_um)
+        if settings.origin == "outline"
+        else vessels.as_points()
+    )
     px_per_l0 = slide.mpp / GRID_MPP
     tissue = section.tissue & rasterise(scaled(vessels.area_l0, px_per_l0), slide.size_at(GRID_MPP))
     return zone_tissue(tissue, scaled(vessels.shapes_l0, px_per_l0), vessels.is_central)
@@ -34,8 +38,9 @@ def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int,
     lobuli = []
     for number, box in enumerate(ndimage.find_objects(zoning.lobuli), start=1):
         if box:
-            outlines = scaled(outlines_of(zoning.lobuli[box] == number, 0.75), 1, (box[1].start, box[0].start))
-            shape_l0 = scaled(shapely.multipolygons(outlines) if len(outlines) > 1 else outlines[0], l0_per_px)
+            own = zoning.lobuli[box] == number
+            outlines = scaled(outlines_of(own, 0.75 if own.sum() > 50 else 0), 1, (box[1].start, box[0].start))
+            shape_l0 = scaled(shapely.multipolygons(outlines) if len(outlines) != 1 else outlines[0], l0_per_px)
             lobuli.append(Annotation("cut lobulus" if number in cut else "lobulus", shape_l0, title=str(number)))
     write_geojson(folder / "lobuli.geojson", lobuli, slide.aspect)
     bands = bands_of(portality, np.linspace(0, 1, zone_count + 1), 0.3)

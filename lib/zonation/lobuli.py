@@ -10,6 +10,10 @@ from scipy import ndimage
 from skimage.segmentation import watershed
 
 from ..rasters import rasterise, scaled
+from ..tissue import outside_of, without_small_pieces
+
+MAX_HOLE_PX = 800  # 0.05 mm² at 8 µm/px
+REACH_PX = 12  # a vessel that the tissue's edge has cut may have its centre this far out on the glass
 
 
 class Piece(NamedTuple):
@@ -35,10 +39,12 @@ class Zoning:
     pieces: list[Piece]
 
     def cut_lobuli(self) -> np.ndarray:
-        """The numbers of those that touch the outer edge of the tissue or of the image."""
-        outside = np.pad(self.lobuli == 0, 1, constant_values=True).astype(np.uint8)
-        cv2.floodFill(outside, None, (0, 0), 2)
-        at_edge = cv2.dilate(outside, np.ones((3, 3), np.uint8))[1:-1, 1:-1] == 2
+        """The numbers of those that touch the edge of the tissue or of the image, or a large gap or unlabelled area."""
+        missing = outside_of(self.lobuli > 0) | without_small_pieces(self.lobuli == 0, MAX_HOLE_PX)
+        at_edge = (
+            cv2.dilate(np.pad(missing, 1, constant_values=True).view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1]
+            > 0
+        )
         return np.unique(self.lobuli[at_edge & (self.lobuli > 0)])
 
 
@@ -51,12 +57,10 @@ def zones_of(portality: np.ndarray, zone_count: int) -> np.ndarray:
 def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray) -> Zoning:
     """Zone each piece of `tissue` by its own `vessels`: points or outlines, in the mask's pixels."""
     size = tissue.shape[::-1]
-    spots = np.floor(shapely.get_coordinates(shapely.point_on_surface(vessels))).astype(int)
-    is_on_image = np.all((spots >= 0) & (spots < size), axis=1)
-    columns, rows = np.clip(spots, 0, np.subtract(size, 1)).T
-    covered = tissue | rasterise(vessels, size)
+    covered = tissue | (rasterise(vessels, size) & ~outside_of(tissue))
     _, piece_image, stats, centres = cv2.connectedComponentsWithStats(covered.view(np.uint8), connectivity=4)
-    piece_of = np.where(is_on_image, piece_image[rows, columns], 0)
+    columns, rows = np.reshape([_spot_of(vessel, covered) for vessel in vessels], (-1, 2)).astype(int).T
+    piece_of = np.where(rows >= 0, piece_image[rows, columns], 0)
     lobulus_of = np.cumsum(is_central)
 
     zoning = Zoning(np.full(tissue.shape, np.nan, np.float32), np.zeros(tissue.shape, np.int32), [])
@@ -80,6 +84,14 @@ def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray)
         zoning.portality[box][inside] = portality[inside]
         zoning.lobuli[box][inside] = watershed(portality, seeds, mask=inside)[inside]
     return zoning
+
+
+def _spot_of(vessel: shapely.Geometry, covered: np.ndarray) -> np.ndarray:
+    """The (x, y) of the covered pixel in or nearest to a vessel, or (-1, -1) if it is off the tissue."""
+    xy = np.floor(vessel.representative_point().coords[0]).astype(int)
+    x0, y0, x1, y1 = (np.add(vessel.bounds, np.array([-1, -1, 1, 1]) * REACH_PX)).clip(0).astype(int).tolist()
+    near = np.argwhere(covered[y0:y1, x0:x1])[:, ::-1] + (x0, y0)
+    return near[np.hypot(*(near - xy).T).argmin()] if len(near) else np.array([-1, -1])
 
 
 def _distance_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> np.ndarray:

@@ -6,19 +6,18 @@ import cv2
 import numpy as np
 import shapely
 
-from ..annotations.shapes import Labels, object_outline
-from ..rasters import outlines_of, rasterise, scaled
+from ..annotations.shapes import EVERYWHERE, Labels, object_outline
+from ..rasters import cells_in, outlines_of, rasterise, scaled
 from ..registration.transform import Transform
 from ..slides import Slide
 from ..tissue import disc
-from .section import Section
+from .section import GRID_MPP, Section
 
 LUMEN_MPP = 2.0
 SINUSOID_RADIUS_UM = 6  # what is narrower is no part of a lumen
 WALL_UM = 3  # a lumen's blurred edge is not parenchyma
 SLACK_UM = 30  # a lumen may lie this far from its point or box: another section shows it a little elsewhere
 POINT_REACH_UM = 300
-EVERYWHERE = shapely.box(-1e7, -1e7, 1e7, 1e7)
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Vessels:
     def as_points(self) -> "Vessels":
         return replace(self, shapes_l0=shapely.points(self.centres_l0))
 
-    def fitted(self, slide: Slide, section: Section) -> "Vessels":
+    def fitted(self, slide: Slide, section: Section, portal_margin_um: float) -> "Vessels":
         """With each outline fitted to the lumen that the slide shows there."""
         shapes = self.shapes_l0.copy()
         for index in np.flatnonzero(~self.is_drawn):
@@ -66,6 +65,9 @@ class Vessels:
             # A vein is its lumen, unless blood hides much of that. A portal field has connective tissue besides.
             is_all_lumen = self.is_central[index] and lumen.envelope.area > 0.4 * shape.envelope.area
             shapes[index] = lumen if is_all_lumen else shape | lumen
+            if not self.is_central[index] and not shape.area:
+                margin_l0 = portal_margin_um / slide.mpp
+                shapes[index] = (lumen | shape.buffer(margin_l0)).buffer(margin_l0) or shape
         return replace(self, shapes_l0=shapes)
 
 
@@ -77,6 +79,8 @@ def _lumen_at(shape_l0: shapely.Geometry, slide: Slide, section: Section) -> sha
     low_l0, high_l0 = np.reshape(shape_l0.bounds, (2, 2)) + np.array([[-reach_l0], [reach_l0]])
     width, height = np.ceil((high_l0 - low_l0) / l0_per_px).astype(int).tolist()
     clear = section.clear(slide.read(tuple(low_l0), (width, height), mpp))
+    x0, y0 = (low_l0 / l0_per_px).round().astype(int).tolist()
+    clear *= cells_in(section.interior, (x0, y0, x0 + width, y0 + height), mpp / GRID_MPP)
     clear = cv2.morphologyEx(clear, cv2.MORPH_OPEN, disc(SINUSOID_RADIUS_UM / mpp))
     spaces = cv2.connectedComponents(clear, connectivity=4)[1]
 
