@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .annotations.formats import MASK_SUFFIXES, VECTOR_SUFFIXES
+from .annotations.formats import MASK_SUFFIXES, VECTOR_SUFFIXES, may_hold_labels
 from .annotations.masks import looks_like_mask
 from .cohort import plain_stem
 from .errors import InputError
@@ -86,6 +86,8 @@ def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> li
         nearness = [len(Path(os.path.commonpath([slide, label])).parts) for slide in namesakes]
         if not namesakes:
             print(f"{label} is left out: no slide has its name")
+        elif not may_hold_labels(label):
+            print(f"{label} is left out: it holds no labels in a known format")
         elif nearness.count(max(nearness)) > 1:
             raise InputError(f"{label} could belong to more than one slide; pair them in a slide sheet")
         else:

@@ -175,3 +175,11 @@ def test_every_real_slide_file_opens_or_gets_one_clear_line(tmp_path):
     assert scales[["ome_subifd_pyramid", "ome_cells", "zeiss_rgb_8bit"]].tolist() == pytest.approx(
         [0.499, 0.25, 1.0833], abs=1e-4
     )
+
+
+def test_a_scanners_notes_beside_a_slide_are_no_labels(tmp_path, capsys):
+    files = {"a.xml": "<Metadata><Objective>20</Objective></Metadata>", "b.json": '[{"x": 1, "y": 2, "radius": 3}]'}
+    for name, text in (files | {"a.svs": "", "b.svs": ""}).items():
+        (tmp_path / name).write_text(text)
+    assert [entry.annotations for entry in find_slides([tmp_path], None, True)] == [None, None]
+    assert capsys.readouterr().out.count("holds no labels") == 2

@@ -1,6 +1,7 @@
 """Telling which kind a label file is, and bringing its shapes into the slide's frame."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ JSON_SUFFIXES, XML_SUFFIXES = {".geojson", ".json"}, {".xml", ".ndpa", ".annotat
 VECTOR_SUFFIXES = JSON_SUFFIXES | XML_SUFFIXES
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 MASK_SUFFIXES = {".png", ".tif", ".tiff", ".bmp"}
+LABEL_SIGNS = re.compile(rb'"(coordinates|features|categories|annotations|file_name)"|<(ASAP_)?[Aa]nnotations?\b')
 MAX_LABEL_MB, MAX_VERTICES = 1000, 30_000_000
 
 
@@ -95,6 +97,15 @@ def read_annotations(
     to_px[:, 2] -= canvas.origin if (counts_from or usual_corner) == "canvas" else 0
     shapes = shapely.transform(shapes, lambda xy: apply_affine(to_px, xy))
     return [each._replace(shape_l0=shape) for each, shape in zip(annotations, shapes, strict=True)]
+
+
+def may_hold_labels(path: Path) -> bool:
+    """False for the JSON and XML in which scanners and other programs keep their own notes on a slide."""
+    if path.suffix.lower() not in (".json", ".xml"):
+        return True
+    with path.open("rb") as file:
+        start = file.read(2**16).replace(b"\0", b"")
+    return len(start) < 16 or LABEL_SIGNS.search(start) is not None
 
 
 def _enlarged(labelled: Labelled, canvas: Canvas) -> tuple[list[Annotation], np.ndarray]:
