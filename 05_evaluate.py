@@ -96,9 +96,8 @@ def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
     for name, table in (("metrics", metrics), ("metrics_by_stain", by_stain), ("pr_curve", curves)):
         write_table(run.folder / "evaluation" / f"{name}.csv", table)
 
-    for row in metrics[(metrics["slide"] == "all") & ((metrics["class"] != "mean") | (len(study.classes) > 1))].to_dict(
-        "records"
-    ):
+    is_shown = (metrics["class"] != "mean") | (len(study.classes) > 1)
+    for row in metrics[(metrics["slide"] == "all") & is_shown].to_dict("records"):
         print(
             f"{row['split']:>5} {row['class']}: F {row['f1']:.3f}, precision {row['precision']:.3f}, "
             f"recall {row['recall']:.3f} ({row['tp']} hit, {row['fp']} false, {row['fn']} missed){unfairness(row)}"
@@ -120,9 +119,9 @@ def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
 
 
 def score_masks(run: Run, study: MaskStudy, entries: list[Entry]) -> None:
-    rows, records, pictures = [], [], []
+    rows, records, pictures, everything = [], [], [], run.entries()
     for entry in entries:
-        labels = labels_of(run, entry, run.entries(), study)
+        labels = labels_of(run, entry, everything, study)
         records.append(record := load_record(run, entry, study))
         with (
             open_slide(entry, study.mpp) as slide,

@@ -59,13 +59,16 @@ class Network(Table, frozen=True):
     cascade_ious: Annotated[tuple[Annotated[float, Meta(ge=0.5, lt=1)], ...], Meta(max_length=2)] = ()
 
 
-class Training(Table, frozen=True):
+class Schedule(Table, frozen=True):
     minutes: Positive
     max_steps: Count
     crop_um: Positive
     batch_size: Count
     learning_rate: Positive
     weight_decay: Share
+
+
+class Training(Schedule, frozen=True):
     object_share: Share
     hard_negative_share: Share
     max_zoom: Annotated[float, Meta(ge=1, le=4)]
@@ -121,13 +124,7 @@ class UNet(Table, frozen=True):
             raise ValueError('the plain encoder has no pretrained weights: set weights = ""')
 
 
-class MaskTraining(Table, frozen=True):
-    minutes: Positive
-    max_steps: Count
-    crop_um: Positive
-    batch_size: Count
-    learning_rate: Positive
-    weight_decay: Share
+class MaskTraining(Schedule, frozen=True):
     augmentation: Literal["all", "paper"]
     max_zoom: Annotated[float, Meta(ge=1, le=4)]
     restain_share: Share

@@ -37,6 +37,8 @@ def find_cores(evidence: np.ndarray) -> tuple[np.ndarray, float]:
         xy[kept],
         (fills[kept] >= MIN_FILL_OFF_GRID) & (fit[rows, columns][best_first][kept] >= MIN_FIT_OFF_GRID),
     )
+    # What hugs the image's border is mostly the rim of the glass.
+    is_sure &= np.all((xy > radius / 2) & (xy < np.subtract(evidence.shape[::-1], radius / 2)), axis=1)
     is_apart = KDTree(xy[is_sure]).query(xy)[0] > 1.9 * radius  # or else its fill is a neighbour's
     return _centred(xy[is_sure | (is_apart & _has_a_place(xy, xy[is_sure]))], evidence, radius), float(radius)
 
