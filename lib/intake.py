@@ -37,7 +37,7 @@ def settle_scale(entry: Entry, slide: Slide) -> str:
 
 def import_labels(run: Run, entry: Entry, study: Study, slide: Slide, tissue: np.ndarray) -> list[Annotation]:
     """Check the slide's label file, if it has one, and copy it into the run."""
-    entry.annotations_digest = ""
+    imported_digest, entry.annotations_digest = entry.annotations_digest, ""
     if entry.annotations is None:
         return []
     aliases = [alias for each in study.aliases.values() for alias in each]
@@ -47,10 +47,13 @@ def import_labels(run: Run, entry: Entry, study: Study, slide: Slide, tissue: np
         tissue = cv2.dilate(tissue.view(np.uint8), disc(LUMEN_RADIUS_UM / TISSUE_MPP))
     check_on_tissue(Labels.of(annotations, study.classes), tissue, TISSUE_MPP / slide.mpp, entry.annotations)
     target = run.path("annotations", entry, ".geojson")
-    if target.resolve() != entry.annotations.resolve():
+    # A current copy keeps its very bytes: a trained model's digest rests on them.
+    digest = annotations_digest(entry, study)
+    is_current = digest == imported_digest and target.is_file() and not run.is_edited(target)
+    if target.resolve() != entry.annotations.resolve() and not is_current:
         with run.rewriting(target):
             write_geojson(target, [each for each in annotations if not each.shape_l0.is_empty], slide.aspect)
-    entry.annotations_digest = annotations_digest(entry, study)
+    entry.annotations_digest = digest
     return annotations
 
 

@@ -14,6 +14,7 @@ from PIL import Image
 from test_interruptions import struck
 
 from lib.phantoms.kidney import write_kidneys
+from lib.run import Run
 from lib.study import DATA_DIR
 
 SHIPPED = ("--model", "glomeruli")
@@ -191,3 +192,11 @@ def test_a_killed_training_ends_with_a_model(tmp_path, slides):
     assert "going on from step 4" in step(3, tmp_path / "run").stdout
     files = sorted(path.name for path in (tmp_path / "run" / "model").iterdir())
     assert files == ["card.toml", "checkpoint.npz", "log.csv", "model.onnx", "training.png"]
+
+
+def test_labels_imported_by_an_earlier_version_keep_their_bytes(run):
+    path = run / "annotations" / "phantom_01.geojson"
+    with Run(run).rewriting(path):
+        path.write_text(earlier := json.dumps(json.loads(path.read_text())))
+    step(1, run)
+    assert path.read_text() == earlier
