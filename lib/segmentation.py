@@ -8,14 +8,16 @@ import cv2
 import numpy as np
 
 from .parallel import map_in_order
+from .rasters import cells_in
 from .slides import Slide
 from .study import MaskStudy
 from .tiling import UNET_STRIDE_PX, Window, windows_over
-from .tissue import TISSUE_MPP
+from .tissue import TISSUE_MPP, disc
 
 PredictMask = Callable[[np.ndarray], np.ndarray]  # (height, width, 3) RGB to (height, width) probabilities
 
 BLOCK_PX = 256
+GLASS_GREEN = 180  # H&E is darker; strips of it that are too thin for the tissue mask are kept
 
 
 def segment_slide(
@@ -29,6 +31,7 @@ def segment_slide(
     width, height = slide.size_at(study.mpp)
     overlap_px = study.px(study.tiling.overlap_um)
     near_tissue = cv2.dilate(tissue.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    is_open = cv2.dilate(tissue.view(np.uint8), disc(1)) == 0
     windows = windows_over(near_tissue, TISSUE_MPP / study.mpp, study.px(study.tiling.window_um), overlap_px)
     windows = [
         window._replace(xyxy=tuple(np.clip(window.xyxy, 0, (width, height) * 2).tolist()))
@@ -42,7 +45,9 @@ def segment_slide(
         rgb = slide.read((x0 * study.mpp / slide.mpp, y0 * study.mpp / slide.mpp), (x1 - x0, y1 - y0), study.mpp)
         fades = (np.minimum(np.arange(1, n + 1), np.arange(n, 0, -1)).clip(0, overlap_px) for n in rgb.shape[:2])
         weights = np.outer(*(fade.astype(np.float32) / overlap_px for fade in fades))
-        return (mean_of_views(rgb, predict, study.tiling.views) - threshold) * weights
+        # A network that has learnt lumina cannot tell them from open glass, which is wider than it sees.
+        is_glass = cells_in(is_open, window.xyxy, study.mpp / TISSUE_MPP) & (rgb[..., 1] > GLASS_GREEN)
+        return (mean_of_views(rgb, predict, study.tiling.views) * ~is_glass - threshold) * weights
 
     waiting_for = Counter(block for window in windows for block in _blocks_under(window))
     sums: dict[tuple[int, int], np.ndarray] = {}

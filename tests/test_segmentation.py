@@ -108,3 +108,11 @@ def test_masks_follow_the_pixels_and_patches_lie_on_tissue(tmp_path, mask_study,
     assert 0.05 < targets.mean() < 0.3
     assert np.mean(np.abs(is_purple(images) - targets) * weights) < 0.003
     assert (images[..., 1] < 200).mean(axis=(1, 2)).min() > 0.05
+
+
+def test_open_glass_is_never_epithelium_but_a_lumen_and_a_thin_strip_may_be(segment):
+    rgb = np.full((500, 500, 3), 240, np.uint8)
+    rgb[:, :250] = rgb[:, 290:296] = PINK
+    rgb[100:160, 100:160] = 240
+    mask = segment(rgb, lambda rgb: np.ones(rgb.shape[:2], np.float32), MaskTiling(2000, 200, 1))
+    assert mask[130, [130, 280, 293]].tolist() == [True, False, True]
