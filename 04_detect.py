@@ -81,9 +81,8 @@ def main() -> None:
             # A sliding window over the tissue, averaged or merged across its seams.
             is_seen = file_digest(entry.slide) in trained_on
             if isinstance(study, MaskStudy):
-                mask = mask_from(
-                    segment_slide(slide, tissue, predict, study, detector.threshold), slide.size_at(study.mpp)
-                )
+                blocks = segment_slide(slide, tissue, predict, study)
+                mask = mask_from(((at, each > detector.threshold) for at, each in blocks), slide.size_at(study.mpp))
                 counts = f"{save_mask(run, entry, study, mask, detector, is_seen):.2f} mm² of {study.classes[0]}"
             else:
                 found = save_detections(

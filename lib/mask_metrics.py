@@ -43,6 +43,14 @@ def mask_rates(counts: object) -> np.ndarray:
         return np.stack([tp / (tp + fn), tn / (tn + fp), 2 * tp / (2 * tp + fp + fn)], axis=-1)
 
 
+def balanced_choice(rates: np.ndarray, dice_slack: float) -> int:
+    """Of (thresholds, 3) rates, the row in which the worse of sensitivity and specificity is best.
+
+    Dice hardly changes over a wide range of thresholds, so it only rules out those that cost more than `dice_slack`.
+    """
+    return int(np.argmax(rates[:, :2].min(axis=1) * (rates[:, 2] >= rates[:, 2].max() - dice_slack)))
+
+
 def border_distances(points_xy: np.ndarray, outlines: np.ndarray) -> np.ndarray:
     """From each point to the nearest edge of any outline or hole. Infinite if there is none."""
     rings = shapely.get_rings(polygons_in(outlines))

@@ -21,11 +21,11 @@ GLASS_GREEN = 180  # H&E is darker; strips of it that are too thin for the tissu
 
 
 def segment_slide(
-    slide: Slide, tissue: np.ndarray, predict: PredictMask, study: MaskStudy, threshold: float
+    slide: Slide, tissue: np.ndarray, predict: PredictMask, study: MaskStudy
 ) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
-    """The mask at the study's scale, in blocks, each with its place. What does not come is glass.
+    """The probabilities at the study's scale, in blocks, each with its place. What does not come is glass.
 
-    Where windows overlap, their probabilities are averaged, each fading towards its edge. A block comes as soon as
+    Where windows overlap, they are averaged, each fading towards its edge. A block comes as soon as
     its last window is in, so that only those along one seam are ever held.
     """
     width, height = slide.size_at(study.mpp)
@@ -40,28 +40,29 @@ def segment_slide(
     ]
 
     def votes_of(window: Window) -> np.ndarray:
-        """Positive for epithelium. The sign of their sum is that of the weighted mean, less the threshold."""
+        """(2, height, width): the weighted probabilities, and the weights."""
         x0, y0, x1, y1 = window.xyxy
         rgb = slide.read((x0 * study.mpp / slide.mpp, y0 * study.mpp / slide.mpp), (x1 - x0, y1 - y0), study.mpp)
         fades = (np.minimum(np.arange(1, n + 1), np.arange(n, 0, -1)).clip(0, overlap_px) for n in rgb.shape[:2])
         weights = np.outer(*(fade.astype(np.float32) / overlap_px for fade in fades))
         # A network that has learnt lumina cannot tell them from open glass, which is wider than it sees.
         is_glass = cells_in(is_open, window.xyxy, study.mpp / TISSUE_MPP) & (rgb[..., 1] > GLASS_GREEN)
-        return (mean_of_views(rgb, predict, study.tiling.views) * ~is_glass - threshold) * weights
+        return np.stack([mean_of_views(rgb, predict, study.tiling.views) * ~is_glass * weights, weights])
 
     waiting_for = Counter(block for window in windows for block in _blocks_under(window))
     sums: dict[tuple[int, int], np.ndarray] = {}
     for window, votes in zip(windows, map_in_order(votes_of, windows), strict=True):
         x0, y0 = window.xyxy[:2]
         for top, left in _blocks_under(window):
-            part = votes[max(0, top - y0) : top + BLOCK_PX - y0, max(0, left - x0) : left + BLOCK_PX - x0]
-            total = sums.setdefault((top, left), np.zeros((BLOCK_PX, BLOCK_PX), np.float32))
-            total[max(0, y0 - top) :, max(0, x0 - left) :][: part.shape[0], : part.shape[1]] += part
+            part = votes[:, max(0, top - y0) : top + BLOCK_PX - y0, max(0, left - x0) : left + BLOCK_PX - x0]
+            total = sums.setdefault((top, left), np.zeros((2, BLOCK_PX, BLOCK_PX), np.float32))
+            total[:, max(0, y0 - top) :, max(0, x0 - left) :][:, : part.shape[1], : part.shape[2]] += part
             waiting_for[top, left] -= 1
             if not waiting_for[top, left]:
                 del waiting_for[top, left]
-                mask = sums.pop((top, left))[: height - top, : width - left] > 0
-                yield np.s_[top : top + mask.shape[0], left : left + mask.shape[1]], mask
+                weighted, weights = sums.pop((top, left))[:, : height - top, : width - left]
+                place = np.s_[top : top + weights.shape[0], left : left + weights.shape[1]]
+                yield place, weighted / np.maximum(weights, 1e-12)
 
 
 def mean_of_views(rgb: np.ndarray, predict: PredictMask, view_count: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from .annotations.shapes import Labels
 from .detection import Predict, detect_slide
-from .mask_metrics import mask_rates, pixel_counts
+from .mask_metrics import balanced_choice, mask_rates, pixel_counts
 from .metrics import (
     Comparison,
     Matches,
@@ -19,7 +19,7 @@ from .metrics import (
     trusted_threshold,
 )
 from .opening import open_slide, tissue_of
-from .pyramids import mask_from
+from .pyramids import add_block, empty_mask
 from .segmentation import PredictMask, segment_slide
 from .sheet import Entry
 from .study import BoxStudy, MaskStudy
@@ -59,14 +59,19 @@ def validate_masks(
     slides: Sequence[tuple[Entry, Labels]], study: MaskStudy, predict: PredictMask, is_final: bool
 ) -> Verdict:
     study = study if is_final else replace(study, tiling=replace(study.tiling, views=1))
-    counts, threshold = np.zeros(4, int), study.scoring.default_threshold
+    thresholds = np.arange(0.2, 0.85, 0.05).round(2) if is_final else np.array([study.scoring.default_threshold])
+    counts = np.zeros((len(thresholds), 4), int)
     for entry, labels in slides:
         with open_slide(entry, study.mpp) as slide:
-            tissue = tissue_of(slide)
-            mask = mask_from(segment_slide(slide, tissue, predict, study, threshold), slide.size_at(study.mpp))
-        counts += pixel_counts(mask, study.mpp, labels, tissue, slide.mpp)
+            tissue, masks = tissue_of(slide), [empty_mask(slide.size_at(study.mpp)) for _ in thresholds]
+            for place, probabilities in segment_slide(slide, tissue, predict, study):
+                for mask, threshold in zip(masks, thresholds, strict=True):
+                    add_block(mask, place, probabilities > threshold)
+        counts += [pixel_counts(mask, study.mpp, labels, tissue, slide.mpp) for mask in masks]
     rates = np.nan_to_num(mask_rates(counts))
-    return Verdict(rates[2], DICE_STANDARD_ERROR, threshold, _named(("sensitivity", "specificity", "f1"), rates))
+    chosen = balanced_choice(rates, DICE_STANDARD_ERROR)
+    scores = _named(("sensitivity", "specificity", "f1"), rates[chosen])
+    return Verdict(rates[:, 2].max(), DICE_STANDARD_ERROR, float(thresholds[chosen]), scores)
 
 
 def _named(names: Sequence[str], rates: np.ndarray) -> dict[str, float]:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lib import rasters
 from lib.annotations.shapes import Annotation, Labels
-from lib.mask_metrics import border_distances, mask_rates, pixel_counts
+from lib.mask_metrics import balanced_choice, border_distances, mask_rates, pixel_counts
 from lib.patches import PatchSampler, PatchSource
 from lib.phantoms.drawing import smooth_noise, write_pyramid
 from lib.pyramids import mask_from, opened_mask, write_label_pyramid
@@ -29,8 +29,8 @@ def segment(tmp_path, mask_study):
         write_pyramid(tmp_path / "a.tif", rgb, 2.0)
         with Slide(tmp_path / "a.tif") as slide:
             tissue = tissue_mask(slide.overview(TISSUE_MPP), TISSUE_MPP)
-            blocks = segment_slide(slide, tissue, predict, replace(mask_study, tiling=tiling), 0.5)
-            return mask_from(blocks, slide.size_l0)[:] > 0
+            blocks = segment_slide(slide, tissue, predict, replace(mask_study, tiling=tiling))
+            return mask_from(((place, each > 0.5) for place, each in blocks), slide.size_l0)[:] > 0
 
     return segment
 
@@ -116,3 +116,8 @@ def test_open_glass_is_never_epithelium_but_a_lumen_and_a_thin_strip_may_be(segm
     rgb[100:160, 100:160] = 240
     mask = segment(rgb, lambda rgb: np.ones(rgb.shape[:2], np.float32), MaskTiling(2000, 200, 1))
     assert mask[130, [130, 280, 293]].tolist() == [True, False, True]
+
+
+def test_the_threshold_balances_the_two_rates_as_far_as_dice_allows():
+    rates = np.array([[0.97, 0.85, 0.94], [0.95, 0.9, 0.935], [0.92, 0.92, 0.92]])
+    assert [balanced_choice(rates, slack) for slack in (0, 0.01, 0.05)] == [0, 1, 2]
