@@ -13,8 +13,7 @@ def plain_zonation(rgb, tissue, outlines_px, is_central, glass_rgb, weights, zon
     for outline, number, central in zip(outlines_px, np.cumsum(is_central), is_central, strict=True):
         xs, ys = shapely.get_coordinates(outline).T - 0.5
         (veins if central else fields)[draw.polygon(ys, xs, tissue.shape)] = number if central else True
-    # Less half a pixel: from the vessel's edge, not from the centre of its outermost pixel.
-    to_cv, to_pf = (np.maximum(ndimage.distance_transform_edt(mask == 0) - 0.5, 0) for mask in (veins, fields))
+    to_cv, to_pf = (ndimage.distance_transform_edt(mask == 0) for mask in (veins, fields))
     portality = to_cv / (to_cv + to_pf)
     lobuli = segmentation.watershed(portality, veins, mask=tissue | (veins > 0))
     zones = np.minimum(portality * zone_count, zone_count - 1).astype(int)

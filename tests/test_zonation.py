@@ -11,7 +11,7 @@ from lib.annotations.checks import fit_to_study
 from lib.annotations.shapes import Annotation, Labels
 from lib.augmentation import with_steatosis
 from lib.errors import InputError
-from lib.phantoms.drawing import write_pyramid
+from lib.phantoms.drawing import blob, write_pyramid
 from lib.phantoms.liver import draw_liver, labels_of, lay_out_liver
 from lib.rasters import rasterise
 from lib.sheet import Entry
@@ -243,3 +243,12 @@ def test_nested_and_doubled_labels_are_one_vessel(liver_study, tmp_path):
     labels += [Annotation("CV", shapely.MultiPoint([(200, 0), (203, 1), (260, 0)]))]
     kept = fit_to_study(labels, liver_study, 2.0, tmp_path)
     assert [round(each.shape_l0.centroid.x) for each in kept] == [5, 60, 200, 260]
+
+
+def test_portality_is_exact_to_a_small_part_of_a_cell_in_every_direction():
+    rng = np.random.default_rng(0)
+    vessels = np.array([blob(np.array(xy), np.array([6.0, 4]), 0.07, rng) for xy in ((30.3, 40.1), (70.7, 35))])
+    cells = shapely.points(np.dstack(np.indices((80, 100))[::-1]) + 0.5)
+    to_cv, to_pf = (shapely.distance(vessel, cells) for vessel in vessels)
+    errors = zone_tissue(np.ones((80, 100), bool), vessels, np.array([True, False])).portality * (to_cv + to_pf) - to_cv
+    assert np.abs(errors[(to_cv > 0) & (to_pf > 0)]).mean() < 0.01

@@ -97,8 +97,8 @@ def _spot_of(vessel: shapely.Geometry, covered: np.ndarray) -> np.ndarray:
 def _distance_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> np.ndarray:
     """From each pixel's centre to the nearest outline or point; negative inside.
 
-    The distance transform only finds the nearest pixel that an outline crosses. The distance is to a point on the
-    outline itself, and so is good to a small part of a pixel.
+    The distance transform only finds the nearest pixel that an outline crosses. From there a few steps along the
+    outline lead to its nearest point, so that the distance is good to a small part of a pixel.
     """
     xy = shapely.get_coordinates(shapely.segmentize(shapes, 0.25)).astype(np.float32)
     cells = np.clip(xy, 0, np.subtract(shape_px[::-1], 1)).astype(int)
@@ -107,7 +107,16 @@ def _distance_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> np.ndarray:
     point_in[cells[nearest_last, 1], cells[nearest_last, 0]] = nearest_last
     nearest = point_in[*ndimage.distance_transform_edt(point_in < 0, return_distances=False, return_indices=True)]
     ys, xs = np.indices(shape_px, np.float32, sparse=True)
-    distance = cv2.magnitude((xy[:, 0] - 0.5)[nearest] - xs, (xy[:, 1] - 0.5)[nearest] - ys)
+    point_xs, point_ys = np.ascontiguousarray(xy.T) - np.float32(0.5)
+
+    def distance_to(points: np.ndarray) -> np.ndarray:
+        return cv2.magnitude(point_xs.take(points, mode="clip") - xs, point_ys.take(points, mode="clip") - ys)
+
+    distance = distance_to(nearest)
+    for step in (4, -4, 2, -2, 1, -1):
+        other = distance_to(nearest + step)
+        nearest += step * (other < distance)
+        np.minimum(distance, other, out=distance)
     return np.negative(distance, out=distance, where=rasterise(shapes, (shape_px[1], shape_px[0])))
 
 
