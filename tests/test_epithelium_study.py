@@ -31,8 +31,8 @@ def slides(tmp_path_factory):
 def finished(tmp_path_factory, slides):
     folder = tmp_path_factory.mktemp("epithelium")
     text = (DATA_DIR / "epithelium.toml").read_text("utf-8")
-    text += '[recipes.brief]\nnetwork = {backbone = "resnet18", weights = ""}\n'
-    text += "training = {max_steps = 250, batch_size = 4, crop_um = 160, learning_rate = 0.002}\n"
+    text += '[recipes.brief]\nnetwork = {backbone = "plain", weights = "", channels = 8}\n'
+    text += "training = {max_steps = 600, batch_size = 8, crop_um = 100, learning_rate = 0.005}\n"
     (folder / "mine.toml").write_text(text, "utf-8")
     run = folder / "run"
     step(1, run, "--study", folder / "mine.toml", "--recipe", "brief", "--slides", slides / "sheet.csv", "--tma")
@@ -79,7 +79,7 @@ def test_a_model_taught_by_generated_masks_finds_new_epithelium(finished):
     metrics = pd.read_csv(finished / "evaluation" / "metrics.csv").set_index(["split", "slide"])
     cores = pd.read_csv(finished / "evaluation" / "metrics_by_core.csv").query("split == 'test'")
     pooled = metrics.loc[("test", "all")]
-    assert pooled["f1"] == pooled["dice"] >= 0.95
+    assert pooled["f1"] == pooled["dice"] > 0.85  # of a tiny network, in under a minute
     assert len(cores) == 4
     assert [pooled["dice_mean"], pooled["dice_sd"]] == pytest.approx(
         [cores["dice"].mean(), cores["dice"].std()], abs=2e-4

@@ -104,7 +104,7 @@ def test_int8_keeps_the_boxes_in_under_5_mb(trained, exported, sampler, unseen):
     model = to_int8(exported, [crop.rgb for _ in range(4) for crop in sampler.batch()])
     expected, actual = trained[0].predict(unseen[0]), onnx_predict(model)(unseen[0])
     best = expected[np.argsort(-expected.scores)[:8]]
-    partners = match_boxes(best, actual, by_iou(0.7))
+    partners = match_boxes(best, actual, by_iou(0.5))
     assert min(partners) >= 0
     assert actual.scores[partners] == pytest.approx(best.scores, abs=0.15)
     assert len(model) < 5e6

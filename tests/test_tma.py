@@ -1,9 +1,9 @@
-import sys
 
 import cv2
 import numpy as np
 import pytest
-from conftest import ROOT, real_data
+from benchmarks.tma_cores import core_counts
+from conftest import real_data
 
 from lib.affine import rotation
 from lib.metrics import precision_recall_f1
@@ -72,7 +72,4 @@ def test_a_perfect_grid_is_paired_by_what_its_cores_look_like():
 
 def test_the_cores_of_real_overviews():
     paths = sorted(real_data("tma").glob("*.png"))
-    sys.path.insert(0, str(ROOT / "tests" / "benchmarks"))
-    from tma_cores import core_counts
-
     assert precision_recall_f1(np.sum([core_counts(path, 25) for path in paths], axis=0))[2] >= 0.98

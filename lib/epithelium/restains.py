@@ -101,8 +101,8 @@ def make_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord:
                 frames + [Annotation(study.classes[0], each) for each in outlines_l0],
                 fixed.aspect,
             )
-        for part, region_l0 in zip(parts, regions_l0, strict=True):
-            picture = outline_picture(fixed, {HIT: outlines_l0, MISS: lost_l0}, region_l0 if part.core else None)
+        for part in parts:
+            picture = outline_picture(fixed, {HIT: outlines_l0, MISS: lost_l0}, part.core and part.core.fixed_l0)
             write_bytes(part.folder / "mask.jpg", picture)
     record = MaskRecord(inputs_digest=_digest(run, pair, study), thresholds=thresholds)
     write_bytes(pair.folder / "mask.json", msgspec.json.format(msgspec.json.encode(record)))

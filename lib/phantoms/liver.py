@@ -16,7 +16,7 @@ from .drawing import PHANTOM_MPP, blob, in_colour, known_warp, smooth_noise, wri
 
 LOBULUS_PITCH_PX = 330
 HEPATOCYTE_PX = 11
-GS_WIDTH_PX = 20
+GS_WIDTH_PX, WALL_PX = 20, 1.6
 GRADIENT = (0.45, 0.30)  # the weak stain's DAB, at the central vein and at the portal field
 
 
@@ -94,6 +94,10 @@ def draw_liver(liver: Liver, size: tuple[int, int], stain: str, rng: np.random.G
         other = (0.03 + 0.9 * np.clip((GS_WIDTH_PX - to_cv) / 6, 0, 1)) * cytoplasm * ~portal
     else:
         other = np.interp(to_cv / (to_cv + to_pf), (0, 1), GRADIENT) * cytoplasm / cytoplasm.mean() * ~portal
-    is_stained = section & ~central & ~portal_lumen
+    # A vein has a wall with flat nuclei, which tells it from a tear.
+    central_lumen = rasterise(liver.central_veins.buffer(-WALL_PX), size)
+    wall = central & ~central_lumen
+    haematoxylin[wall], other[wall] = 0.5 + 0.9 * (smooth_noise(shape, 5, rng)[wall] > 0.3), 0.8 * (stain == "H&E")
+    is_stained = section & ~central_lumen & ~portal_lumen
     amounts = [(each * is_stained).astype(np.float32) for each in (haematoxylin, other)]
     return in_colour(amounts, ("H", "E" if stain == "H&E" else "DAB"), rng)

@@ -95,7 +95,7 @@ def draw_core(rng: np.random.Generator, has_epithelium: bool = True) -> DrawnCor
     dark = np.maximum(nuclei, lymphocytes) / np.float32(230)
     fibres = cv2.resize(smooth_noise((CORE_PX // 4, CORE_PX), 3, rng), shape)
     eosin = np.where(is_epithelium, 0.5 + 0.05 * smooth_noise(shape, 6, rng), np.maximum(0.6 + 0.15 * fibres, 0.25))
-    counterstain = dark + np.where(is_epithelium, 0.25, 0.1).astype(np.float32)
+    counterstain = dark + np.where(is_epithelium, 0.4, 0.1).astype(np.float32)
     # Re-staining swells the tissue into the lumina and the glass around it.
     swollen = cv2.dilate(tissue.view(np.uint8), disc(SWELLING_UM / TMA_MPP)) > 0
     is_brown = is_epithelium | (cv2.dilate(is_epithelium.view(np.uint8), disc(SWELLING_UM / TMA_MPP)) > tissue)

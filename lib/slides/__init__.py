@@ -104,7 +104,7 @@ class Slide:
     def cropped(self, bounds_l0: tuple[float, ...]) -> "Slide":
         """A box of this slide as a slide of its own, which is good while this one is open."""
         part, (x0, y0, x1, y1) = copy.copy(self), map(round, bounds_l0)
-        part.corner_l0, part.size_l0 = self.corner_l0 + np.array([x0, y0]), (x1 - x0, y1 - y0)
+        part.corner_l0, part.size_l0 = self.corner_l0 + np.array([x0, y0]), (max(1, x1 - x0), max(1, y1 - y0))
         return part
 
     def overview(self, mpp: float) -> np.ndarray:

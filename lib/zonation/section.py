@@ -68,7 +68,8 @@ def _is_dark_field(rgb: np.ndarray) -> bool:
     if blank.all():
         return False
     usual = np.median(brightness[~blank])
-    bright, dark = np.sum(blank & (brightness > usual)), np.sum(blank & (brightness < usual / 3))
+    lumina = is_blank(rgb, 255) if np.ptp(rgb, axis=2).any() else blank  # small ones have no smooth pixel
+    bright, dark = np.sum(lumina & (brightness > usual)), np.sum(blank & (brightness < usual / 3))
     return bool(bright < min(0.02 * dark, 0.001 * np.sum(~blank)))
 
 

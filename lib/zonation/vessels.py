@@ -15,7 +15,7 @@ from .section import GRID_MPP, Section
 
 LUMEN_MPP = 2.0
 SINUSOID_RADIUS_UM = 6  # what is narrower is no part of a lumen
-WALL_UM = 3  # a lumen's blurred edge is not parenchyma
+WALL_UM = 5.5  # a lumen's wall and blurred edge are not parenchyma
 SLACK_UM = 30  # a lumen may lie this far from its point or box: another section shows it a little elsewhere
 POINT_REACH_UM = 300
 
