@@ -65,7 +65,9 @@ class Sources:
         if self.study.inherits(entry):
             raise InputError(f"{entry.name} is a reference and has one too: register all stains to the H&E itself")
         found = corrected_detections(self.run, entry, self.study)
-        left_out = left_out_of(self.run, entry) if isinstance(self.study, MaskStudy) else []
+        left_out = (
+            left_out_of(self.run, entry, self.run.annotations(entry)) if isinstance(self.study, MaskStudy) else []
+        )
         return Labels.of(found + left_out, self.study.classes)
 
     def vessels(self, entry: Entry) -> Vessels:

@@ -30,10 +30,10 @@ def is_labelled(run: Run, entry: Entry, entries: Sequence[Entry], study: Study) 
     return bool(has_own or restain_of(entry, entries, study))
 
 
-def left_out_of(run: Run, entry: Entry) -> list[Annotation]:
+def left_out_of(run: Run, entry: Entry, own: list[Annotation]) -> list[Annotation]:
     """As Ignore*: what the user has marked so, ignored cores, and all that is outside the user's own tissue mask."""
     shapes_l0 = [
-        union_of(run.annotations(entry), IGNORE),
+        union_of(own, IGNORE),
         *(core.outline_l0 for core in cores_of(run, entry) if core.is_ignored),
     ]
     if entry.tissue_mask:
@@ -44,7 +44,8 @@ def left_out_of(run: Run, entry: Entry) -> list[Annotation]:
 
 def labels_of(run: Run, entry: Entry, entries: list[Entry], study: Study) -> Labels:
     """The user's own outlines; failing those, the mask from the slide's re-stain. Ignore* holds for both."""
-    labels = Labels.of(run.annotations(entry) + left_out_of(run, entry), study.classes)
+    own = run.annotations(entry)
+    labels = Labels.of(own + left_out_of(run, entry, own), study.classes)
     restain = restain_of(entry, entries, study)
     if not isinstance(study, MaskStudy) or len(labels.outlines_l0) or restain is None:
         return labels

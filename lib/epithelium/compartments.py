@@ -55,8 +55,8 @@ class Compartments:
             """(4, bins): pixels, positive pixels, nuclei and positive nuclei."""
             he, marker, inner = aligned.densities(tile)
             bins = self._bands(tile, mpp, edges_um) * (aligned.inside(tile) & ~lost_tissue(he, marker, mpp)[inner])
-            # With DAB in it, a pixel takes about as much blue as red, or more; a dark grey nucleus does not.
-            dab = dab_amount(marker, aligned.scans.vectors) * (marker[..., 2] > 0.85 * marker[..., 0])
+            # Brown takes more blue than red; a dark grey nucleus does not.
+            dab = dab_amount(marker, aligned.scans.vectors) * (marker[..., 2] > marker[..., 0])
             is_nucleus = nucleus_centres(separate(marker, aligned.scans.vectors).sum(axis=2), mpp)[inner]
             is_brown = cv2.GaussianBlur(dab, (0, 0), 1 / mpp)[inner] > threshold
             chosen = (bins.ravel(), bins[dab[inner] > threshold], bins[is_nucleus], bins[is_nucleus & is_brown])

@@ -103,7 +103,7 @@ def draw_core(rng: np.random.Generator, has_epithelium: bool = True) -> DrawnCor
     amounts = {
         "H&E": [counterstain * tissue, eosin * rng.uniform(0.8, 1.2) * tissue],
         "CK": [0.8 * counterstain * swollen, keratin * swollen],
-        "CD8": [0.8 * counterstain * swollen, lymphocytes / 300],
+        "CD8": [0.6 * counterstain * swollen, lymphocytes / 255],
     }
     images = {
         stain: in_colour([each.astype(np.float32) for each in pair], ("H", "E" if stain == "H&E" else "DAB"), rng)

@@ -122,7 +122,8 @@ class Slide:
                 with self._reading(f" from x {x_l0:.0f}, y {y_l0:.0f} on"):
                     block = self._file.read(level, (x * bin_px, y * bin_px, int(end[0]), int(end[1])), bin_px)
                 top, left = y - first[1], x - first[0]
-                binned[top : top + block.height, left : left + block.width] = np.asarray(block)
+                pixels = np.asarray(block)
+                binned[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
         return binned
 
     def _checked_mpp(self, given_mpp: float | None) -> float:

@@ -13,7 +13,7 @@ class SlideFile(Protocol):
     downsamples: list[float]
     mpp_xy: list[float | None]
 
-    def read(self, level: int, box: Box, bin_px: int) -> Image.Image:
+    def read(self, level: int, box: Box, bin_px: int) -> Image.Image | np.ndarray:
         """8-bit RGB, with each square of `bin_px` averaged."""
 
     def close(self) -> None: ...

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import cv2
+import numpy as np
 import openslide
 from PIL import Image
 
@@ -24,9 +26,11 @@ class ScannerFile:
         self.downsamples = list(self._slide.level_downsamples)
         self.mpp_xy = [float(properties.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy"]
 
-    def read(self, level: int, box: Box, bin_px: int) -> Image.Image:
+    def read(self, level: int, box: Box, bin_px: int) -> Image.Image | np.ndarray:
         x, y = (origin + round(box[axis] * self.downsamples[level]) for axis, origin in enumerate(self.origin_l0))
         region = self._slide.read_region((x, y), level, (box[2] - box[0], box[3] - box[1]))
+        if bin_px == 1 and cv2.extractChannel(rgba := np.asarray(region), 3).all():
+            return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)  # several times as fast as Pillow
         return flattened(region, self._background).reduce(bin_px)
 
     def close(self) -> None:

@@ -64,7 +64,7 @@ class Vessels:
             shape, lumen = shapes[index], _lumen_at(shapes[index], slide, section)
             # A vein is its lumen, unless blood hides much of that. A portal field has connective tissue besides.
             is_all_lumen = self.is_central[index] and lumen.envelope.area > 0.4 * shape.envelope.area
-            shapes[index] = lumen if is_all_lumen else shape | lumen
+            shapes[index] = lumen if is_all_lumen else shape.buffer(WALL_UM / slide.mpp) | lumen
             if not self.is_central[index] and not shape.area:
                 margin_l0 = portal_margin_um / slide.mpp
                 shapes[index] = (lumen | shape.buffer(margin_l0)).buffer(margin_l0) or shape
