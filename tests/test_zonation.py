@@ -232,7 +232,7 @@ def test_a_large_gap_cuts_the_lobuli_around_it():
     tissue = np.ones((300, 300), bool)
     tissue[160:195, 160:195] = False
     veins, fields = (np.indices((n, n)).reshape(2, -1).T * 100 + offset for n, offset in ((3, 50), (4, 0.1)))
-    assert 5 in zone_tissue(tissue, shapely.points(np.vstack([veins, fields])), np.arange(25) < 9).cut_lobuli()
+    assert 5 in zone_tissue(tissue, shapely.points(np.vstack([veins, fields])), np.arange(25) < 9).cut_lobuli
 
 
 def test_nested_and_doubled_labels_are_one_vessel(liver_study, tmp_path):

@@ -34,7 +34,7 @@ def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int,
     write_label_pyramid(folder / "lobuli.ome.tif", zoning.lobuli.astype(np.uint16), GRID_MPP)
     write_label_pyramid(folder / "zones.ome.tif", zones_of(portality, zone_count), GRID_MPP)
 
-    l0_per_px, cut = GRID_MPP / slide.mpp, set(zoning.cut_lobuli())
+    l0_per_px, cut = GRID_MPP / slide.mpp, zoning.cut_lobuli
     lobuli = []
     for number, box in enumerate(ndimage.find_objects(zoning.lobuli), start=1):
         if box:

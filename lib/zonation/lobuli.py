@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import shapely
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage.segmentation import watershed
 
 from ..rasters import rasterise, scaled
@@ -32,20 +33,13 @@ class Piece(NamedTuple):
 @dataclass(frozen=True)
 class Zoning:
     """`portality` runs from 0 at the central veins to 1 at the portal fields. It is below 0 or above 1 inside them,
-    and NaN where nothing is zoned. In `lobuli`, the first central vein's is 1, and 0 is none."""
+    and NaN where nothing is zoned. In `lobuli`, the first central vein's is 1, and 0 is none.
+    `cut_lobuli` reach the edge of the tissue or of the image, or a large gap."""
 
     portality: np.ndarray
     lobuli: np.ndarray
     pieces: list[Piece]
-
-    def cut_lobuli(self) -> np.ndarray:
-        """The numbers of those that touch the edge of the tissue or of the image, or a large gap or unlabelled area."""
-        missing = outside_of(self.lobuli > 0) | without_small_pieces(self.lobuli == 0, MAX_HOLE_PX)
-        at_edge = (
-            cv2.dilate(np.pad(missing, 1, constant_values=True).view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1]
-            > 0
-        )
-        return np.unique(self.lobuli[at_edge & (self.lobuli > 0)])
+    cut_lobuli: set[int]
 
 
 def zones_of(portality: np.ndarray, zone_count: int) -> np.ndarray:
@@ -62,8 +56,10 @@ def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray)
     columns, rows = np.reshape([_spot_of(vessel, covered) for vessel in vessels], (-1, 2)).astype(int).T
     piece_of = np.where(rows >= 0, piece_image[rows, columns], 0)
     lobulus_of = np.cumsum(is_central)
+    missing = np.pad(outside_of(covered) | without_small_pieces(~covered, MAX_HOLE_PX), 1, constant_values=True)
+    at_edge = cv2.dilate(missing.view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1] > 0
 
-    zoning = Zoning(np.full(tissue.shape, np.nan, np.float32), np.zeros(tissue.shape, np.int32), [])
+    zoning = Zoning(np.full(tissue.shape, np.nan, np.float32), np.zeros(tissue.shape, np.int32), [], set())
     for number, (left, top, width, height, area_px) in enumerate(stats.tolist()[1:], start=1):
         box = np.s_[top : top + height, left : left + width]
         inside = piece_image[box] == number
@@ -82,7 +78,11 @@ def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray)
             _plant(seeds, scaled(vessels[vein], 1, (-left, -top)), lobulus_of[vein])
         seeds[rows[central] - top, columns[central] - left] = lobulus_of[central]
         zoning.portality[box][inside] = portality[inside]
-        zoning.lobuli[box][inside] = watershed(portality, seeds, mask=inside)[inside]
+        zoning.lobuli[box][inside] = watershed(portality, seeds, connectivity=2, mask=inside)[inside]
+        # With no vein beyond it, a lobulus has no known border on that side, even if its basin stops short of the edge.
+        edge_xy = np.argwhere(at_edge[box] & inside)[:, ::-1] + (left, top)
+        nearest = KDTree(np.column_stack([columns, rows])[central]).query(edge_xy)[1]
+        zoning.cut_lobuli.update(lobulus_of[central[nearest]].tolist(), zoning.lobuli[*edge_xy.T[::-1]].tolist())
     return zoning
 
 

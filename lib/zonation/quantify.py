@@ -64,7 +64,7 @@ def zone_means(
         for part in pool.map(tile_sums, product(range(0, width, cells_per_tile), range(0, height, cells_per_tile))):
             sums += part
     bins = zone_count + np.flatnonzero(sums[0, zone_count:])
-    cut = zoning.cut_lobuli()
+    cut = sorted(zoning.cut_lobuli)
     return pd.concat(
         pd.DataFrame(
             {

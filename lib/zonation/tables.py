@@ -17,7 +17,7 @@ MIN_CORRELATED_LOBULI = 5
 def vessel_table(vessels: Vessels, zoning: Zoning, mpp: float) -> pd.DataFrame:
     """A row for each vessel on tissue. A radius is half the way to the next vessel of its class in the same piece."""
     areas_um2 = np.bincount(zoning.lobuli.ravel(), minlength=vessels.is_central.sum() + 1) * GRID_MPP**2
-    numbers, cut = np.cumsum(vessels.is_central), set(zoning.cut_lobuli())
+    numbers, cut = np.cumsum(vessels.is_central), zoning.cut_lobuli
     rows = []
     for piece_number, piece in enumerate(zoning.pieces, start=1):
         for name, radius, members in (("PF", SIZES[0], piece.portal_fields), ("CV", SIZES[1], piece.central_veins)):

@@ -15,7 +15,7 @@ from .section import GRID_MPP, Section
 
 LUMEN_MPP = 2.0
 SINUSOID_RADIUS_UM = 6  # what is narrower is no part of a lumen
-WALL_UM = 5.5  # a lumen's wall and blurred edge are not parenchyma
+WALL_UM = 7  # a lumen's wall and blurred edge are not parenchyma
 SLACK_UM = 30  # a lumen may lie this far from its point or box: another section shows it a little elsewhere
 POINT_REACH_UM = 300
 
@@ -64,7 +64,7 @@ class Vessels:
             shape, lumen = shapes[index], _lumen_at(shapes[index], slide, section)
             # A vein is its lumen, unless blood hides much of that. A portal field has connective tissue besides.
             is_all_lumen = self.is_central[index] and lumen.envelope.area > 0.4 * shape.envelope.area
-            shapes[index] = lumen if is_all_lumen else shape.buffer(WALL_UM / slide.mpp) | lumen
+            shapes[index] = lumen if is_all_lumen else shape.buffer(WALL_UM / 2 / slide.mpp) | lumen
             if not self.is_central[index] and not shape.area:
                 margin_l0 = portal_margin_um / slide.mpp
                 shapes[index] = (lumen | shape.buffer(margin_l0)).buffer(margin_l0) or shape
