@@ -45,6 +45,6 @@ if __name__ == "__main__":
     slides = [path.stem for path in folder.glob("phantoms/*_HE.tif")]
     errors = np.abs(np.concatenate([area_ratios(folder, folder / "phantoms", slide) for slide in slides]) - 1)
     print(
-        f"all {len(errors)} whole lobuli: median {np.median(errors):.1%}, worst {errors.max():.1%}, {sum(errors > 0.05)} over 5%"
+        f"{len(errors)} lobuli: median {np.median(errors):.1%}, worst {errors.max():.1%}, {sum(errors > 0.05)} over 5%"
     )
     print("GS by zone:", profile(folder, "liver_1_GS", "DAB").round(3))
