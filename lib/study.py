@@ -79,13 +79,13 @@ class Training(Schedule, frozen=True):
     sampling: Literal["random", "grid"] = "random"
 
 
-class Scoring(Table, frozen=True):
+class Scoring(Settings, frozen=True):
     default_threshold: Share
     match: Literal["iou", "point in box"] = "iou"
     min_iou: Annotated[float, Meta(gt=0, le=1)] = 0.5
 
 
-class Zonation(Table, frozen=True):
+class Zonation(Settings, frozen=True):
     zones: Annotated[int, Meta(ge=1, le=255)]
     origin: Literal["outline", "centre"]
     tissue: Literal["glass", "otsu"]
