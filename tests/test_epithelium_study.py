@@ -108,7 +108,8 @@ def test_areas_and_a_marker_by_compartment_and_distance_are_the_true_ones(run, s
     expected = [np.sum(distances_um == 0), np.sum(distances_um > 0), np.sum((distances_um > 0) & (distances_um < 25))]
     rows = [("epithelium", "all"), ("stroma", "all"), ("stroma", "0 to 25")]
     assert sums.loc[rows, "positive_nuclei"].tolist() == pytest.approx(expected, rel=0.05)
-    assert sums.loc[rows[1], "dab_area_um2"] == pytest.approx(expected[1] * np.pi * 2.75**2, rel=0.25)
+    # Drawn with a radius of 2.5 µm; the blurred rim adds up to a pixel and a half.
+    assert 2.5 < np.sqrt(sums.loc[rows[1], "dab_area_um2"] / expected[1] / np.pi) < 3.25
 
 
 def test_a_core_that_the_user_ignores_or_that_fails_is_left_out(run):

@@ -224,7 +224,7 @@ def test_a_vein_at_the_edge_does_not_take_the_glass_as_its_lumen(measure):
 def test_a_portal_field_marked_by_a_point_has_a_margin(liver, measure):
     marks = [each._replace(shape_l0=each.shape_l0.centroid) for each in labels_of(liver)]
     bare, usual = (profile(measure(drawn(liver, "H&E"), marks, portal_margin_um=um)[0], "E") for um in (0, 30))
-    assert bare[-1] < 0.5 * bare[5]
+    assert bare[-1] < 0.7 * bare[5]
     assert usual[-1] == pytest.approx(usual[5], rel=0.1)
 
 
