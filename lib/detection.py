@@ -4,7 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
-import cv2
 import numpy as np
 
 from .boxes import Boxes, iou
@@ -13,7 +12,7 @@ from .parallel import CORE_COUNT
 from .slides import Slide
 from .study import BoxStudy
 from .tiling import STRIDE_PX, Window, windows_over
-from .tissue import TISSUE_MPP, stain_centre
+from .tissue import TISSUE_MPP, stain_centre, with_margin
 
 Predict = Callable[[np.ndarray], Boxes]  # (height, width, 3) RGB to boxes in its pixels
 
@@ -81,7 +80,7 @@ def _detect_at(
         return box.at(box.xyxy * view_l0_per_px + corner_l0)
 
     # An object at the tissue's edge can have its centre just off the mask.
-    near_tissue = cv2.dilate(tissue.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    near_tissue = with_margin(tissue)
     window_px, overlap_px = (round(um * zoom / scan_mpp) for um in (study.tiling.window_um, study.tiling.overlap_um))
     merge = merge_by_interior if study.tiling.merging == "interior" else merge_windows
     windows = windows_over(near_tissue, TISSUE_MPP / scan_mpp, window_px, overlap_px, shift_px)

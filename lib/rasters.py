@@ -83,7 +83,7 @@ def traced(mask: Any, tolerance_px: float = 0.5) -> Iterator[shapely.Polygon]:
 def outlines_of(mask: np.ndarray, tolerance_px: float = 0.5) -> np.ndarray:
     """A polygon, with its holes, for each piece of a mask. Edges run between the true and the false pixels."""
     (polygons,) = bands_of(np.pad(mask > 0, 1), np.array([0.51, 2]), tolerance_px)  # 0.51: corners do not touch
-    return shapely.transform(polygons, lambda xy: xy - 1)
+    return scaled(polygons, 1, -1)
 
 
 def bands_of(field: np.ndarray, levels: np.ndarray, tolerance_px: float) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from .rasters import cells_in
 from .slides import Slide
 from .study import MaskStudy
 from .tiling import UNET_STRIDE_PX, Window, windows_over
-from .tissue import TISSUE_MPP, disc
+from .tissue import TISSUE_MPP, disc, with_margin
 
 PredictMask = Callable[[np.ndarray], np.ndarray]  # (height, width, 3) RGB to (height, width) probabilities
 
@@ -30,7 +30,7 @@ def segment_slide(
     """
     width, height = slide.size_at(study.mpp)
     overlap_px = study.px(study.tiling.overlap_um)
-    near_tissue = cv2.dilate(tissue.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    near_tissue = with_margin(tissue)
     is_open = cv2.dilate(tissue.view(np.uint8), disc(1)) == 0
     windows = windows_over(near_tissue, TISSUE_MPP / study.mpp, study.px(study.tiling.window_um), overlap_px)
     windows = [

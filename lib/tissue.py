@@ -61,6 +61,11 @@ def stain_centre(rgb: np.ndarray) -> np.ndarray:
     return np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1) + 0.5
 
 
+def with_margin(tissue: np.ndarray) -> np.ndarray:
+    """Where networks look: the tissue and three cells around it."""
+    return cv2.dilate(tissue.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+
+
 def area_mm2(mask: np.ndarray, mpp: float) -> float:
     return float(np.count_nonzero(mask)) * (mpp / 1000) ** 2
 

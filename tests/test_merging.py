@@ -18,6 +18,12 @@ def as_seen(objects, window):
     return seen[seen.sizes.min(axis=1) > 8]
 
 
+def scattered(rng, per_side, pitch, first, max_half_size):
+    centres = np.indices((per_side, per_side)).reshape(2, -1).T * pitch + first + rng.uniform(-4, 4, (per_side**2, 2))
+    half_sizes = rng.uniform(12, max_half_size, centres.shape)
+    return Boxes.of(np.hstack([centres - half_sizes, centres + half_sizes]))
+
+
 def merged(objects, windows):
     return sorted(merge_windows(windows, [as_seen(objects, window) for window in windows]).xyxy.tolist())
 
@@ -34,9 +40,7 @@ def test_an_object_comes_out_once_and_whole(box):
 @pytest.mark.parametrize("seed", range(10))
 def test_neither_the_grid_nor_the_order_matters(seed):
     rng = np.random.default_rng(seed)
-    centres = np.indices((8, 8)).reshape(2, -1).T * 90 + 70 + rng.uniform(-4, 4, (64, 2))
-    half_sizes = rng.uniform(12, 40, (64, 2))
-    objects = Boxes.of(np.hstack([centres - half_sizes, centres + half_sizes]))
+    objects = scattered(rng, per_side=8, pitch=90, first=70, max_half_size=40)
     windows = grid(int(rng.integers(0, 200)))
     assert merged(objects, [windows[i] for i in rng.permutation(len(windows))]) == sorted(objects.xyxy.tolist())
 
@@ -62,9 +66,7 @@ def test_of_repeats_the_best_stays():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_interior_rule_keeps_each_object_once_and_whole(seed):
     rng = np.random.default_rng(seed)
-    centres = np.indices((7, 7)).reshape(2, -1).T * 100 + 90 + rng.uniform(-4, 4, (49, 2))
-    half_sizes = rng.uniform(12, 45, (49, 2))
-    objects = Boxes.of(np.hstack([centres - half_sizes, centres + half_sizes]))
+    objects = scattered(rng, per_side=7, pitch=100, first=90, max_half_size=45)
     windows = windows_over(np.ones((100, 100), bool), 8, 320, 160, int(rng.integers(0, 160)))
     kept = merge_by_interior(windows, [as_seen(objects, window) for window in windows])
     assert sorted(kept.xyxy.tolist()) == sorted(objects.xyxy.tolist())

@@ -1,4 +1,4 @@
-"""The mask that a re-stain gives its H&E slide: its files in RUN/registration/<re-stain>/, and its use as labels."""
+"""The mask that a re-stain gives its H&E slide: its files in RUN/registration/<re-stain>/."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -1,13 +1,12 @@
 """The mean of each signal in each zone of each lobulus, summed up a tile at a time."""
 
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import cv2
 import numpy as np
 import pandas as pd
 
-from ..parallel import CORE_COUNT
+from ..parallel import map_in_order
 from ..slides import Slide
 from ..stains import optical_density
 from .fat import MAX_RADIUS_UM, fat_mask
@@ -60,9 +59,8 @@ def zone_means(
         return np.array([np.bincount(bins, weights, bin_count) for weights in (None, *values)])
 
     sums = np.zeros((1 + len(signals), bin_count))
-    with ThreadPoolExecutor(CORE_COUNT) as pool:
-        for part in pool.map(tile_sums, product(range(0, width, cells_per_tile), range(0, height, cells_per_tile))):
-            sums += part
+    for part in map_in_order(tile_sums, product(range(0, width, cells_per_tile), range(0, height, cells_per_tile))):
+        sums += part
     bins = zone_count + np.flatnonzero(sums[0, zone_count:])
     cut = sorted(zoning.cut_lobuli)
     return pd.concat(
