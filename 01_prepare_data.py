@@ -5,6 +5,7 @@
     python 01_prepare_data.py runs/mine --study tubules.toml --slides scans/ --mpp 0.25
     python 01_prepare_data.py runs/tma --study epithelium --slides pairs.csv --tma
     python 01_prepare_data.py runs/mine                                            # after editing labels or the sheet
+    python 01_prepare_data.py runs/mine --corrections                              # after a review of step 5's mistakes
 
 Then look at RUN/tissue/*.jpg: labels and tissue outlines should sit where you expect them.
 """
@@ -23,6 +24,7 @@ from lib.labelling import is_labelled
 from lib.opening import open_slide, tissue_of
 from lib.phantoms import write_phantoms
 from lib.report.overlays import tissue_picture
+from lib.review import take_corrections
 from lib.run import Run
 from lib.sheet import SPLITS, Entry
 from lib.splits import assign_splits
@@ -36,6 +38,7 @@ def main() -> None:
     parser.add_argument("--study", help=f"{', '.join(built_in_studies())} or a TOML file; a new run needs one")
     parser.add_argument("--recipe", help="a set of values in the study file (default: fast)")
     parser.add_argument("--tma", action="store_true", help="the slides named, or else all, are tissue microarrays")
+    parser.add_argument("--corrections", action="store_true")
     cli.add_slide_options(parser)
     args = parser.parse_args()
     run = Run(args.run)
@@ -57,6 +60,8 @@ def main() -> None:
         print("no slides named: generating phantoms")
         entries = run.entries_with(write_phantoms(study.phantoms, run.folder / "phantoms"))
         args.tma = study.phantoms == "tma"
+    if args.corrections:
+        take_corrections(run, entries, study)
 
     # Each slide's scale, tissue, labels and cores. A reference goes first: its partners' cores take its names.
     label_counts: Counter[str] = Counter()

@@ -51,7 +51,7 @@ def main() -> None:
         )
     detector = Detector(args.model or "", fingerprint(model), tiling_of(study), args.threshold or card.threshold)
     predict = onnx_predict(model)
-    trained_on = {used.digest for used in card.data if used.split == "train"}
+    trained_on = {used.digest for used in card.trained_on()}
 
     # The slides: those that the run has already, and those named now.
     known = {entry.slide for entry in run.entries_with([])}

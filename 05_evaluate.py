@@ -29,6 +29,7 @@ from lib.report.epithelium import report_mask_scores
 from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery, outline_picture
 from lib.report.page import SlidePictures, report_evaluation, report_registration
 from lib.results import load_record, only_detector
+from lib.review import Mistakes, write_review
 from lib.run import Run
 from lib.sheet import Entry
 from lib.study import BoxStudy, MaskStudy
@@ -103,15 +104,17 @@ def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
             f"recall {row['recall']:.3f} ({row['tp']} hit, {row['fp']} false, {row['fn']} missed){unfairness(row)}"
         )
 
-    # Pictures of the mistakes, some of which will be mistakes of the labels.
+    # The mistakes, as pictures and for QuPath: some of them will be mistakes of the labels.
     pictures = []
-    for scored in slides:
-        hits, false_alarms, misses = scored.reported.hits, scored.reported.false_alarms, scored.reported.misses
+    for scored, record in zip(slides, records, strict=True):
+        hits, mistakes = scored.reported.hits, Mistakes.of(scored.reported, record.candidates_l0())
+        (false_alarms, misses), (alarm_titles, miss_titles) = mistakes, mistakes.titles()
+        write_review(run, scored.entry, study, mistakes)
         with open_slide(scored.entry, study.mpp / 2) as slide:
             overlay = boxes_picture(slide, {HIT: hits, FALSE_ALARM: false_alarms, MISS: misses})
             galleries = {
-                "False alarms, most confident first": gallery(slide, false_alarms, FALSE_ALARM),
-                "Missed labels": gallery(slide, misses, MISS),
+                "False alarms, highest score first": gallery(slide, false_alarms, FALSE_ALARM, alarm_titles),
+                "Missed labels, lowest score first": gallery(slide, misses, MISS, miss_titles),
             }
         summary = f"{scored.entry.split}: {len(hits)} hit, {len(false_alarms)} false, {len(misses)} missed"
         pictures.append(SlidePictures(scored.entry.name, summary, overlay, galleries))

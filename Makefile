@@ -33,3 +33,4 @@ shipped-model: install
 	sed -i.bak -E 's/,(val|test),/,train,/' runs/shipped/slides.csv
 	$(BIN)/python 03_train.py runs/shipped
 	cp runs/shipped/model/model.onnx runs/shipped/model/card.toml data/models/glomeruli/
+	$(BIN)/python -c "from lib.models.checkpoint import *; copy_for_fine_tuning(Path('runs/shipped/model'), Path('data/models/glomeruli'))"

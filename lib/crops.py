@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import shapely
 
-from .affine import MIRROR, apply_affine, linear_about, scale_of
+from .affine import apply_affine, linear_about, scale_of
 from .annotations.shapes import Labels, object_outline
 from .augmentation import damage, recolour, rescan, with_blood, with_steatosis
 from .boxes import Boxes
@@ -78,8 +79,15 @@ class CropSampler:
         self._rng = np.random.default_rng([self._study.training.seed, step])
 
     def batch(self) -> list[Crop]:
-        draw = self._grid_tile if self._study.training.sampling == "grid" else self._random_crop
-        return [draw() for _ in range(self._study.training.batch_size)]
+        draws = {"random": self._random_crop, "grid": self._grid_tile, "centred": self._centred_window}
+        return [draws[self._study.training.sampling]() for _ in range(self._study.training.batch_size)]
+
+    @property
+    def epoch_size(self) -> int:
+        """A crop for each object, or on a grid as many tiles without one as with."""
+        if self._study.training.sampling == "grid":
+            return 2 * sum(map(len, self._grid_centres_l0[0]))
+        return sum(len(source.objects_l0) for source in self._sources)
 
     def note_mistakes(self, crops: Sequence[Crop], scores: np.ndarray, xy_px: np.ndarray) -> None:
         """Remember where each crop's background scored highest, if it was taken for an object."""
@@ -131,11 +139,19 @@ class CropSampler:
         """Budelmann et al.'s tiles: as scanned, or mirrored."""
         is_on_object = self._rng.random() < self._study.training.object_share
         source, centre_l0 = self._one_of(*self._grid_centres_l0, is_on_object)
-        linear = (MIRROR if self._rng.random() < 0.5 else np.eye(2)) * self._study.mpp / source.slide_mpp
-        to_l0, side = linear_about(linear, np.full(2, self.side_px / 2), centre_l0), self.side_px
-        return Crop(
-            source.warp(to_l0, side), *self._targets(source, to_l0, shapely.box(0, 0, side, side)), source, to_l0
-        )
+        return self._flipped(source, centre_l0, [self._rng.choice([-1, 1]), 1], MIN_VISIBLE_SHARE)
+
+    def _centred_window(self) -> Crop:
+        """Kawazoe et al.'s windows: around one object, flipped either way. Objects that they cut are ignored."""
+        counts = np.array([len(source.objects_l0) for source in self._sources])
+        source = self._sources[self._rng.choice(len(counts), p=counts / counts.sum())]
+        return self._flipped(source, self._rng.choice(source.objects_l0.centres), self._rng.choice([-1, 1], 2), 0.999)
+
+    def _flipped(self, source: CropSource, centre_l0: np.ndarray, signs_xy: Any, min_visible: float) -> Crop:
+        side, linear = self.side_px, np.diag(signs_xy) * self._study.mpp / source.slide_mpp
+        to_l0 = linear_about(linear, np.full(2, side / 2), centre_l0)
+        targets = self._targets(source, to_l0, shapely.box(0, 0, side, side), min_visible=min_visible)
+        return Crop(source.warp(to_l0, side), *targets, source, to_l0)
 
     def _view_of(self, source: CropSource, spot_l0: np.ndarray, zoom: float) -> np.ndarray:
         rng, study = self._rng, self._study
@@ -185,7 +201,12 @@ class CropSampler:
         return near, shapely.transform(source.outlines_l0[near], lambda xy: apply_affine(from_l0, xy))
 
     def _targets(
-        self, source: CropSource, to_l0: np.ndarray, visible: shapely.Geometry, zoom: float = 1.0
+        self,
+        source: CropSource,
+        to_l0: np.ndarray,
+        visible: shapely.Geometry,
+        zoom: float = 1.0,
+        min_visible: float = MIN_VISIBLE_SHARE,
     ) -> tuple[Boxes, np.ndarray]:
         cell_count = self.side_px // IGNORE_CELL_PX
         is_ignored = np.zeros((cell_count, cell_count), bool)
@@ -196,7 +217,7 @@ class CropSampler:
         near, outlines = self._outlines_in(source, to_l0)
         seen = shapely.intersection(outlines, visible)
         boxes = Boxes.of(shapely.bounds(seen), source.labels.boxes_l0.classes[near])
-        is_target = shapely.area(seen) >= MIN_VISIBLE_SHARE * shapely.area(outlines)
+        is_target = shapely.area(seen) >= min_visible * shapely.area(outlines)
         is_target &= source.labels.covers(source.labels.boxes_l0.centres[near]) & (boxes.sizes.min(axis=1) >= 6)
         is_target &= (boxes.sizes.max(axis=1) >= FAR_TARGET_PX) | (zoom <= 1)
         for x0, y0, x1, y1 in (boxes.xyxy[~is_target & ~shapely.is_empty(seen)] / IGNORE_CELL_PX).astype(int):

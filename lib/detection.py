@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from .boxes import Boxes, iou
-from .merging import merge_by_interior, merge_scales, merge_windows, without_repeats
+from .merging import merge_by_interior, merge_by_union, merge_scales, merge_windows, without_repeats
 from .parallel import CORE_COUNT
 from .slides import Slide
 from .study import BoxStudy
@@ -82,7 +82,7 @@ def _detect_at(
     # An object at the tissue's edge can have its centre just off the mask.
     near_tissue = with_margin(tissue)
     window_px, overlap_px = (round(um * zoom / scan_mpp) for um in (study.tiling.window_um, study.tiling.overlap_um))
-    merge = merge_by_interior if study.tiling.merging == "interior" else merge_windows
+    merge = {"whole": merge_windows, "interior": merge_by_interior, "union": merge_by_union}[study.tiling.merging]
     windows = windows_over(near_tissue, TISSUE_MPP / scan_mpp, window_px, overlap_px, shift_px)
     pool = ThreadPoolExecutor(CORE_COUNT)
     try:

@@ -13,6 +13,7 @@ CORE_SLACK_PX = 12  # two windows may each put a centre just beyond their own si
 EDGE_PX = 3
 PART_SHARE = 0.6  # of a box's area: this much inside another box, it is a part of that object
 SURE_SCORE = 0.5
+UNION_SHARE = 0.35  # of the smaller box
 SEEN_WHOLE_IOU, SAME_PLACE_IOU = 0.7, 0.25  # of a near box with a far one
 
 
@@ -47,7 +48,7 @@ def merge_windows(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxes:
             settled.update(same)
             if is_cut[best]:
                 fragments.extend(same)
-        xyxy[best] = (*boxes.xyxy[fragments, :2].min(axis=0), *boxes.xyxy[fragments, 2:].max(axis=0))
+        xyxy[best] = _bounds(boxes.xyxy[fragments])
     return boxes.at(xyxy)[kept]
 
 
@@ -63,6 +64,27 @@ def merge_by_interior(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxe
         rivals = [other for other in neighbours[index] if is_kept[other] and source[other] != source[index]]
         is_kept[index] = area_in_core[index] > 0 and not np.any(_nesting(boxes, index, rivals) >= PART_SHARE)
     return boxes[is_kept]
+
+
+def merge_by_union(windows: Sequence[Window], found: Sequence[Boxes]) -> Boxes:
+    """Kawazoe et al.'s rule: boxes of different windows that overlap enough become their union, with the best score.
+
+    They merge after the threshold, which is not known yet; so here a doubtful box joins a union without widening it.
+    """
+    boxes, source, _, _ = _with_windows(windows, found)
+    xyxy, neighbours, kept, settled = boxes.xyxy.copy(), _neighbours(boxes), [], set()
+    for best in np.lexsort((*xyxy.T, -boxes.scores)).tolist():
+        if best in settled:
+            continue
+        kept.append(best)
+        settled.add(best)
+        for member in (members := [best]):
+            others = [other for other in neighbours[member] if other not in settled and source[other] != source[member]]
+            joined = np.array(others, int)[_nesting(boxes, member, others) >= UNION_SHARE]
+            settled.update(joined.tolist())
+            members += joined[boxes.scores[joined] >= SURE_SCORE].tolist()
+        xyxy[best] = _bounds(boxes.xyxy[members])
+    return boxes.at(xyxy)[kept]
 
 
 def merge_scales(near: Boxes, far: Boxes) -> Boxes:
@@ -110,6 +132,10 @@ def _with_windows(
     source = np.repeat(np.arange(len(found)), [len(part) for part in found])
     corners = np.reshape(windows, (-1, 2, 4))[source]
     return Boxes.join(found), source, corners[:, 0], corners[:, 1]
+
+
+def _bounds(xyxy: np.ndarray) -> np.ndarray:
+    return np.concatenate([xyxy[:, :2].min(axis=0), xyxy[:, 2:].max(axis=0)])
 
 
 def _nesting(boxes: Boxes, index: int, others: list[int] | np.ndarray) -> np.ndarray:

@@ -134,17 +134,17 @@ def f1_standard_error(f1: float, label_count: int) -> float:
     return float(np.sqrt(f1 * (1 - f1) / max(label_count, 1)))
 
 
-def best_threshold(matches: Matches) -> tuple[float, float]:
+def best_threshold(matches: Matches, tolerance: float = 1.0) -> tuple[float, float]:
     """A threshold chosen from all that there are, and the highest F of any.
 
     The very peak of F hangs on one or two objects. So the choice is the middle of the thresholds whose F is
-    within a standard error of the peak, which carries over to other slides better.
+    within `tolerance` standard errors of the peak, which carries over to other slides better.
     """
     thresholds, tp, fp = matches.curve()
     if not matches.is_hit.any():
         return 0.5, 0.0
     f1 = 2 * tp / (tp + fp + matches.label_count)
-    is_good = f1 >= f1.max() - f1_standard_error(f1.max(), matches.label_count)
+    is_good = f1 >= f1.max() - tolerance * f1_standard_error(f1.max(), matches.label_count)
     # Each F holds from its own score down to the next one.
     next_lower = np.append(thresholds[1:], 0.0)
     widths, middles = (thresholds - next_lower)[is_good], ((thresholds + next_lower) / 2)[is_good]

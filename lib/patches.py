@@ -60,6 +60,12 @@ class PatchSampler:
     def reseed(self, step: int) -> None:
         self._rng = np.random.default_rng([self._study.training.seed, step])
 
+    @property
+    def epoch_size(self) -> int:
+        """How many patches lie on the tissue at a stride of a quarter of their side."""
+        area_um2 = sum(len(source.spots_l0) for source in self._sources) * (4 * SPOT_MPP) ** 2
+        return max(1, round(area_um2 / (self._study.training.crop_um / 4) ** 2))
+
     def batch(self) -> Patches:
         images, labels = map(
             np.stack, zip(*(self._patch() for _ in range(self._study.training.batch_size)), strict=True)

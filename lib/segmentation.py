@@ -30,6 +30,7 @@ def segment_slide(
     """
     width, height = slide.size_at(study.mpp)
     overlap_px = study.px(study.tiling.overlap_um)
+    fade_px = overlap_px if study.tiling.blending == "fade" else 1
     near_tissue = with_margin(tissue)
     is_open = cv2.dilate(tissue.view(np.uint8), disc(1)) == 0
     windows = windows_over(near_tissue, TISSUE_MPP / study.mpp, study.px(study.tiling.window_um), overlap_px)
@@ -43,8 +44,8 @@ def segment_slide(
         """(2, height, width): the weighted probabilities, and the weights."""
         x0, y0, x1, y1 = window.xyxy
         rgb = slide.read((x0 * study.mpp / slide.mpp, y0 * study.mpp / slide.mpp), (x1 - x0, y1 - y0), study.mpp)
-        fades = (np.minimum(np.arange(1, n + 1), np.arange(n, 0, -1)).clip(0, overlap_px) for n in rgb.shape[:2])
-        weights = np.outer(*(fade.astype(np.float32) / overlap_px for fade in fades))
+        fades = (np.minimum(np.arange(1, n + 1), np.arange(n, 0, -1)).clip(0, fade_px) for n in rgb.shape[:2])
+        weights = np.outer(*(fade.astype(np.float32) / fade_px for fade in fades))
         # A network that has learnt lumina cannot tell them from open glass, which is wider than it sees.
         is_glass = cells_in(is_open, window.xyxy, study.mpp / TISSUE_MPP) & (rgb[..., 1] > GLASS_GREEN)
         return np.stack([mean_of_views(rgb, predict, study.tiling.views) * ~is_glass * weights, weights])

@@ -1,6 +1,7 @@
 """Dealing cases out to train, val and test."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,6 +38,19 @@ def assign_splits(entries: Sequence[Entry], labelled: Sequence[Entry], shares: S
     split_of |= dict(zip(undealt, deck, strict=False))
     for entry in labelled:
         entry.split = split_of[_case_key(entry)]
+
+
+def fold_splits(labelled: Sequence[Entry], fold_count: int, fold: int, seed: int) -> list[Entry]:
+    """The slides with their splits in one fold: of equal groups of cases, one is test, the next val, the rest train."""
+    stains: dict[str, set[str]] = {}
+    for entry in sorted(labelled, key=_case_key):
+        stains.setdefault(_case_key(entry), set()).add(entry.stain.casefold())
+    if not 3 <= fold_count <= len(stains):
+        raise InputError(f"--folds takes from 3 to the number of labelled cases, which is {len(stains)}")
+    # Dealt stain by stain, so that each group gets its share of every stain.
+    cases = sorted(np.random.default_rng(seed).permutation(list(stains)), key=lambda case: sorted(stains[case]))
+    turn_of = {case: (index - fold) % fold_count for index, case in enumerate(cases)}
+    return [replace(each, split={0: "test", 1: "val"}.get(turn_of[_case_key(each)], "train")) for each in labelled]
 
 
 def _case_key(entry: Entry) -> str:

@@ -43,7 +43,7 @@ class Tiling(Table, frozen=True):
     coarsening: Annotated[float, Meta(ge=1, le=4)]
     second_looks: Annotated[int, Meta(ge=0, le=8)]
     far_zooms: tuple[Annotated[float, Meta(ge=1.5, le=20)], ...] = ()
-    merging: Literal["whole", "interior"] = "whole"
+    merging: Literal["whole", "interior", "union"] = "whole"
 
     def __post_init__(self) -> None:
         if self.overlap_um > self.window_um / 2:
@@ -51,16 +51,42 @@ class Tiling(Table, frozen=True):
 
 
 class Network(Table, frozen=True):
-    backbone: Literal["resnet18", "resnet34"]
+    backbone: Literal["resnet18", "resnet34", "resnext50", "resnext101", "inception_resnet_v2"]
     weights: str
     channels: Count
     anchor_um: Positive
     int8: bool
     cascade_ious: Annotated[tuple[Annotated[float, Meta(ge=0.5, lt=1)], ...], Meta(max_length=2)] = ()
+    levels: tuple[Annotated[int, Meta(ge=2, le=5)], Annotated[int, Meta(ge=3, le=6)]] = (3, 4)
+    anchor_scales: Annotated[tuple[Positive, ...], Meta(min_length=1)] = (1.0, 2**0.5)
+    anchor_aspects: Annotated[tuple[Positive, ...], Meta(min_length=1)] = (1.0,)
+    proposals: Annotated[int, Meta(ge=0)] = 0
+    head: Literal["light", "dense", "backbone"] = "light"
+
+    def __post_init__(self) -> None:
+        is_inception = self.backbone == "inception_resnet_v2"
+        if is_inception != (self.head == "backbone") or (is_inception and self.levels != (4, 4)):
+            raise ValueError('inception_resnet_v2, and no other backbone, takes head = "backbone" and levels = [4, 4]')
+        if self.levels[0] > self.levels[1]:
+            raise ValueError("levels are the finest and the coarsest, in that order")
 
 
-class Schedule(Table, frozen=True):
-    minutes: Positive
+class Descent(Table, frozen=True, kw_only=True):
+    """The keys of [training] that the papers' recipes and fine-tuning set."""
+
+    start_from: str = ""
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    epochs: Annotated[int, Meta(ge=0)] = 0
+    warm_up: Share = 0.03
+    decay: Literal["cosine", "drops", "plateau"] = "cosine"
+    drops: tuple[Count, ...] = ()
+    keep: Literal["last", "best"] = "last"
+    frozen_norm: bool = False
+    images_at_once: Annotated[int, Meta(ge=0)] = 0
+
+
+class Schedule(Descent, frozen=True):
+    minutes: Annotated[float, Meta(gt=0)]
     max_steps: Count
     crop_um: Positive
     batch_size: Count
@@ -76,13 +102,18 @@ class Training(Schedule, frozen=True):
     seed: Annotated[int, Meta(ge=0)]
     steatosis_share: Share = 0.0
     blood_share: Share = 0.0
-    sampling: Literal["random", "grid"] = "random"
+    sampling: Literal["random", "grid", "centred"] = "random"
+    anchor_ious: tuple[Share, Share] = (0.35, 0.5)
+    sampled_anchors: Annotated[int, Meta(ge=0)] = 0
+    sampled_proposals: Annotated[int, Meta(ge=4)] = 16
+    box_loss: Literal["l1", "smooth l1"] = "l1"
 
 
 class Scoring(Settings, frozen=True):
     default_threshold: Share
     match: Literal["iou", "point in box"] = "iou"
     min_iou: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    threshold: Literal["steady", "best"] = "steady"
 
 
 class Zonation(Settings, frozen=True):
@@ -107,6 +138,7 @@ class MaskTiling(Table, frozen=True):
     window_um: Positive
     overlap_um: Annotated[float, Meta(ge=10)]
     views: Annotated[int, Meta(ge=1, le=8)]
+    blending: Literal["fade", "mean"] = "fade"
 
     def __post_init__(self) -> None:
         if self.overlap_um >= self.window_um:
@@ -133,6 +165,7 @@ class MaskTraining(Schedule, frozen=True):
 
 class MaskScoring(Table, frozen=True):
     default_threshold: Share
+    threshold: Literal["balanced", "default"] = "balanced"
 
 
 class Markers(Table, frozen=True):
@@ -221,8 +254,23 @@ def load_study(name_or_path: str | Path, recipe: str | None = None) -> Study:
         raise InputError(f"{path}: {error}") from error
 
 
+def changed(study: Study, settings: dict[str, Any]) -> Study:
+    """The study with other values for some keys, which are named like `training.batch_size`."""
+    values = msgspec.to_builtins(study)
+    for key, value in settings.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        values = _overlaid(values, value)
+    try:
+        return msgspec.convert(values, type(study))
+    except msgspec.ValidationError as error:
+        raise InputError(f"the study cannot take these values: {error}") from error
+
+
 def _overlaid(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return values | {
-        key: _overlaid(values.get(key, {}), change) if isinstance(change, dict) else change
+        key: _overlaid(values[key], change)
+        if isinstance(change, dict) and isinstance(values.get(key), dict)
+        else change
         for key, change in changes.items()
     }

@@ -1,6 +1,7 @@
 """Steps 4 and 5 on the val slides, to judge a network by during and after its training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from .opening import open_slide, tissue_of
 from .pyramids import add_block, empty_mask
 from .segmentation import PredictMask, segment_slide
 from .sheet import Entry
-from .study import BoxStudy, MaskStudy
+from .study import BoxStudy, MaskStudy, Study
 from .tissue import TISSUE_MPP
 
 DICE_STANDARD_ERROR = 0.01  # about that of a dozen slides
@@ -37,6 +38,15 @@ class Verdict(NamedTuple):
     scores: dict[str, float]
 
 
+def validator(slides: Sequence[tuple[Entry, Labels]], study: Study) -> Callable[..., Verdict] | None:
+    """A function of `predict` and `is_final`; None if the slides have nothing to find."""
+    if not any(len(labels.boxes_l0) for _, labels in slides):
+        return None
+    if isinstance(study, MaskStudy):
+        return partial(validate_masks, slides, study)
+    return partial(validate_boxes, slides, study)
+
+
 def validate_boxes(
     slides: Sequence[tuple[Entry, Labels]], study: BoxStudy, predict: Predict, is_final: bool
 ) -> Verdict:
@@ -49,7 +59,9 @@ def validate_boxes(
             found = detect_slide(slide, overview, tissue_of(slide, overview), predict, study)
         parts.append(Comparison.of(found, labels, study.scoring).matches())
     matches = Matches.pool(parts)
-    f1, threshold = best_threshold(matches)[1], round(trusted_threshold(matches, study.scoring.default_threshold), 3)
+    peak, f1 = best_threshold(matches, tolerance=0)
+    is_steady = study.scoring.threshold == "steady"
+    threshold = round(trusted_threshold(matches, study.scoring.default_threshold), 3) if is_steady else round(peak, 4)
     rates = np.append(precision_recall_f1(matches.counts(threshold)), average_precision(matches))
     scores = _named(("precision", "recall", "f1", "average_precision"), rates)
     return Verdict(f1, f1_standard_error(f1, matches.label_count), threshold, scores)
@@ -59,7 +71,8 @@ def validate_masks(
     slides: Sequence[tuple[Entry, Labels]], study: MaskStudy, predict: PredictMask, is_final: bool
 ) -> Verdict:
     study = study if is_final else replace(study, tiling=replace(study.tiling, views=1))
-    thresholds = np.arange(0.2, 0.85, 0.05).round(2) if is_final else np.array([study.scoring.default_threshold])
+    is_open = is_final and study.scoring.threshold == "balanced"
+    thresholds = np.arange(0.2, 0.85, 0.05).round(2) if is_open else np.array([study.scoring.default_threshold])
     counts = np.zeros((len(thresholds), 4), int)
     for entry, labels in slides:
         with open_slide(entry, study.mpp) as slide:

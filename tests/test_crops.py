@@ -84,3 +84,14 @@ def test_around_a_point_is_neither_target_nor_background(sampler_for):
     drawn = [crop for _ in range(8) for crop in sampler.batch() if is_green(crop).any()]
     assert drawn
     assert all(crop.is_ignored[is_green(crop)[2::4, 2::4]].all() for crop in drawn)
+
+
+def test_centred_windows_have_their_object_in_the_middle_and_ignore_those_that_they_cut(sampler_for):
+    cut = shapely.Point(400 + 95, 300).buffer(30)  # each disc is mostly, but not wholly, inside the other's window
+    sampler = sampler_for(Annotation("glomerulus", DISC), Annotation("glomerulus", cut), sampling="centred")
+    windows = [crop for _ in range(3) for crop in sampler.batch()]
+    for crop in windows:
+        assert crop.boxes.centres.tolist() == [pytest.approx([sampler.side_px / 2] * 2)]
+        assert crop.is_ignored.any()
+    assert len({tuple(np.sign(crop.to_l0.diagonal())) for crop in windows}) == 4
+    assert sampler.epoch_size == 2

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import shapely
 import tifffile
-from conftest import real_data, step
+from conftest import brief_study, real_data, step
 
 from lib.annotations.geojson import read_geojson, write_geojson
 from lib.annotations.shapes import Annotation, Labels, union_of
@@ -17,7 +17,6 @@ from lib.phantoms.drawing import write_pyramid
 from lib.phantoms.tma import TMA_MPP, draw_core, write_tmas
 from lib.run import Run
 from lib.sheet import write_sheet
-from lib.study import DATA_DIR
 
 
 @pytest.fixture(scope="module")
@@ -30,12 +29,9 @@ def slides(tmp_path_factory):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, slides):
     folder = tmp_path_factory.mktemp("epithelium")
-    text = (DATA_DIR / "epithelium.toml").read_text("utf-8")
-    text += '[recipes.brief]\nnetwork = {backbone = "plain", weights = "", channels = 8}\n'
-    text += "training = {max_steps = 600, batch_size = 8, crop_um = 100, learning_rate = 0.005}\n"
-    (folder / "mine.toml").write_text(text, "utf-8")
-    run = folder / "run"
-    step(1, run, "--study", folder / "mine.toml", "--recipe", "brief", "--slides", slides / "sheet.csv", "--tma")
+    training = {"max_steps": 600, "batch_size": 8, "crop_um": 100, "learning_rate": 0.005}
+    study = brief_study(folder, "epithelium", network={"backbone": "plain", "channels": 8}, training=training)
+    step(1, run := folder / "run", "--study", study, "--slides", slides / "sheet.csv", "--tma")
     assert "run 02_register.py first" in step(3, run, fails=True).stderr
     for number in range(2, 7):
         step(number, run)

@@ -14,13 +14,12 @@ from lib.sheet import write_sheet
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals")
 
-# Runs a script, and strikes just before its Nth file is moved into place.
+# Runs a script, and strikes just before its Nth file, or the one of a name, is moved into place.
 STRIKER = """
-import errno, os, pathlib, runpy, signal, sys
-how, left = sys.argv[1], [int(sys.argv[2])]
+import errno, itertools, os, pathlib, runpy, signal, sys
+how, moment, count = sys.argv[1], sys.argv[2], itertools.count(1)
 def replace(self, target, real=pathlib.Path.replace):
-    left[0] -= 1
-    if left[0] <= 0:
+    if next(count) >= int(moment) if moment.isdigit() else target.name == moment:
         os.kill(os.getpid(), signal.SIGKILL) if how == "kill" else self.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
     return real(self, target)

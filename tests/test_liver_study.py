@@ -7,13 +7,12 @@ import pandas as pd
 import pytest
 import tifffile
 from benchmarks.phantom_zonation import phantom_errors, profile
-from conftest import real_data, step
+from conftest import brief_study, real_data, step
 
 from lib.annotations.geojson import read_geojson
 from lib.phantoms.drawing import PHANTOM_MPP
 from lib.phantoms.liver import write_livers
 from lib.sheet import write_sheet
-from lib.study import DATA_DIR
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +28,8 @@ def slides(tmp_path_factory):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, slides):
     folder = tmp_path_factory.mktemp("liver")
-    text = (DATA_DIR / "liver.toml").read_text("utf-8").replace("timm/resnet18.a1_in1k", "")
-    text += "[recipes.brief.training]\nmax_steps = 500\nbatch_size = 8\nlearning_rate = 0.002\n"
-    (folder / "mine.toml").write_text(text, "utf-8")
-    step(1, folder / "run", "--study", folder / "mine.toml", "--recipe", "brief", "--slides", slides / "sheet.csv")
+    study = brief_study(folder, "liver", training={"max_steps": 500, "batch_size": 8, "learning_rate": 0.002})
+    step(1, folder / "run", "--study", study, "--slides", slides / "sheet.csv")
     for number in range(2, 6):
         step(number, folder / "run")
     # So brief a training misses veins. What zoning makes of the model's boxes is in benchmarks/phantom_zonation.py.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lib.boxes import Boxes
-from lib.merging import merge_by_interior, merge_scales, merge_windows, without_repeats
+from lib.merging import merge_by_interior, merge_by_union, merge_scales, merge_windows, without_repeats
 from lib.tiling import windows_over
 
 
@@ -82,3 +82,16 @@ def test_a_sure_view_from_afar_replaces_the_parts_but_not_a_neighbour_in_its_cor
 def test_the_surer_view_decides_the_class():
     near = Boxes.of([10, 10, 90, 90], 1, 0.85)
     assert [merge_scales(near, Boxes.of([0, 0, 99, 99], 0, far)).classes.tolist() for far in (0.8, 0.9)] == [[1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("left", "score", "expected"),
+    [
+        (196, 0.8, [[180, 50, 216, 70]]),
+        (200, 0.8, [[180, 50, 204, 70], [200, 50, 220, 70]]),
+        (196, 0.1, [[180, 50, 204, 70]]),
+    ],
+)
+def test_the_union_takes_boxes_that_share_35_percent_of_the_smaller(left, score, expected):
+    found = [Boxes.of([180, 50, 204, 70], 0, 0.9), Boxes.of([left, 50, left + 20, 70], 0, score)]
+    assert merge_by_union(grid()[:2], found).xyxy.tolist() == expected

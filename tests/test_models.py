@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 import pytest
 import tensorflow as tf
-import tf_keras
 from conftest import by_iou
 
 from lib.annotations.shapes import Labels
@@ -14,8 +13,7 @@ from lib.boxes import Boxes
 from lib.crops import CropSampler, CropSource
 from lib.errors import InputError
 from lib.metrics import match_boxes
-from lib.models import backbones, rcnn
-from lib.models.backbones import build_resnet, load_timm_weights
+from lib.models import rcnn
 from lib.models.export import to_int8, to_onnx
 from lib.models.losses import Batch, detector_loss
 from lib.models.runtime import onnx_predict
@@ -121,14 +119,14 @@ def test_anchors_and_pooling_are_the_gardens(small_study):
     from official.vision.ops import anchor, spatial_transform_ops
 
     logits = {"3": tf.zeros((1, 12, 20, 2)), "4": tf.zeros((1, 6, 10, 2))}
-    expected = anchor.Anchor(3, 4, 2, [1.0], rcnn._anchor_strides(small_study), (96, 160)).multilevel_boxes
+    expected = anchor.Anchor(3, 4, 2, [1.0], 84 / 2.8 / 8, (96, 160)).multilevel_boxes
     for level, grid in rcnn.anchor_grid(small_study, logits).items():
         assert grid.numpy() == pytest.approx(expected[level].numpy(), abs=1e-3)
 
     feature, boxes = tf.random.normal((2, 12, 20, 3)), tf.constant([[[9.0, 17, 60, 90]], [[30, 40, 70, 75]]])
     # The Garden puts a cell's value at its corner; here it is at its centre, 4 px further.
-    expected = spatial_transform_ops.multilevel_crop_and_resize({"3": feature}, boxes - 4, rcnn.POOLED_SIDE)
-    assert rcnn._pool(feature, boxes / 8).numpy() == pytest.approx(expected.numpy(), abs=1e-4)
+    expected = spatial_transform_ops.multilevel_crop_and_resize({"3": feature}, boxes - 4, 5)
+    assert rcnn._pool(feature, boxes / 8, 5).numpy() == pytest.approx(expected.numpy(), abs=1e-4)
 
 
 def test_ignored_background_adds_nothing_to_the_loss(small_study, sampler):
@@ -141,20 +139,3 @@ def test_ignored_background_adds_nothing_to_the_loss(small_study, sampler):
     ]
     assert losses[0] > 1
     assert losses[1] == 0
-
-
-def test_the_first_layer_on_stacked_pixels_is_the_original_one():
-    rng = np.random.default_rng(0)
-    rgb, kernel = rng.integers(0, 256, (2, 32, 48, 3), np.uint8), rng.normal(size=(7, 7, 3, 64)).astype(np.float32)
-    scaled = (rgb.astype(np.float32) - backbones.IMAGENET_MEAN) / backbones.IMAGENET_STD
-    expected = tf.nn.conv2d(scaled, kernel, 2, [[0, 0], [3, 3], [3, 3], [0, 0]])
-    resnet = build_resnet("resnet18", 2)
-    resnet.get_layer("conv1").set_weights([backbones._for_stacked_pixels(kernel)])
-    actual = tf_keras.Model(resnet.input, resnet.get_layer("conv1").output)(backbones.backbone_input(rgb))
-    assert actual.numpy() == pytest.approx(expected.numpy(), abs=1e-3)
-
-
-def test_unreadable_backbone_weights_name_the_setting(tmp_path):
-    (tmp_path / "model.safetensors").write_text("no weights")
-    with pytest.raises(InputError, match=r"network\.weights"):
-        load_timm_weights(build_resnet("resnet18", 2), str(tmp_path / "model.safetensors"))

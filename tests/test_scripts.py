@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, step
+from conftest import ROOT, brief_study, step
 from PIL import Image
 from test_interruptions import struck
 
@@ -181,13 +181,9 @@ def test_detection_loads_no_tensorflow(tmp_path, slides):
 
 
 def test_a_killed_training_ends_with_a_model(tmp_path, slides):
-    text = (DATA_DIR / "glomeruli.toml").read_text("utf-8").replace("timm/resnet18.a1_in1k", "")
-    text += (
-        "[recipes.brief]\ntraining = {max_steps = 4, batch_size = 2}\nsplits = {val = 0}\nnetwork = {int8 = false}\n"
-    )
-    (tmp_path / "mine.toml").write_text(text, "utf-8")
-    step(1, tmp_path / "run", "--study", tmp_path / "mine.toml", "--recipe", "brief", "--slides", slides)
-    for moment in (4, 7):  # between a checkpoint and its log; between the model and its card
+    brief = {"training": {"max_steps": 4, "batch_size": 2}, "splits": {"val": 0}, "network": {"int8": False}}
+    step(1, tmp_path / "run", "--study", brief_study(tmp_path, "glomeruli", **brief), "--slides", slides)
+    for moment in ("log.csv", "card.toml"):  # just after a checkpoint; just after the model
         struck("kill", moment, 3, tmp_path / "run")
     assert "going on from step 4" in step(3, tmp_path / "run").stdout
     files = sorted(path.name for path in (tmp_path / "run" / "model").iterdir())

@@ -38,6 +38,10 @@ class Card(msgspec.Struct, Generic[Kind], kw_only=True):
     data: list[SlideUsed]
     study: Kind
 
+    def trained_on(self) -> list[SlideUsed]:
+        """The split `earlier` has the slides of the models that this one was fine-tuned from."""
+        return [used for used in self.data if used.split in ("train", "earlier")]
+
 
 def find_model(name_or_path: str) -> Path:
     """The folder of a shipped model, of a run's model, or of a model by itself."""
@@ -51,6 +55,12 @@ def find_model(name_or_path: str) -> Path:
     if not folders:
         raise InputError(f"no model in {path}: run 03_train.py on it first, or use --model {' or '.join(shipped)}")
     return folders[0]
+
+
+def lasting_name(name_or_path: str) -> str:
+    """A model's name that holds from any working folder."""
+    is_shipped = Path(name_or_path).name == name_or_path and is_trained(SHIPPED_DIR / name_or_path)
+    return name_or_path if is_shipped or not name_or_path else str(Path(name_or_path).resolve())
 
 
 def is_trained(model_dir: Path) -> bool:

@@ -14,9 +14,9 @@ import tensorflow as tf
 import tf2onnx
 from onnxruntime import quantization
 
-from .backbones import RGB_IMAGE
+from .layers import RGB_IMAGE
 
-TRUNK = re.compile(r"^(resnet|fpn|unet/(resnet|plain|up))|rpn-conv")  # node names
+TRUNK = re.compile(r"^(resne[tx]|inception/|fpn|unet/(resnet|plain|up))|rpn-conv")  # node names
 
 
 @contextmanager

@@ -9,10 +9,10 @@ import tf_keras
 from official.vision.ops import box_ops
 
 from ..crops import IGNORE_CELL_PX, Crop
-from ..study import BoxStudy
+from ..study import BoxStudy, Training
 from .rcnn import BOX_CODE_WEIGHTS, anchor_grid, first_stage, flatten_levels, second_stage
 
-OBJECT_IOU, BACKGROUND_IOU = 0.5, 0.35  # anchors in between are left out
+SMOOTH_L1_WIDTH = 1 / 9
 
 
 class Batch(NamedTuple):
@@ -39,30 +39,36 @@ class Batch(NamedTuple):
 def detector_loss(detector: tf_keras.Model, study: BoxStudy, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The loss of both stages; and for each crop, the score and (x, y) of its most object-like background."""
     image_count, side = batch.images_rgb.shape[:2]
-    features, logits, codes = first_stage(detector, batch.images_rgb, training=True)
+    features, logits, codes = first_stage(detector, batch.images_rgb, training=not study.training.frozen_norm)
     anchors = {level: tf.broadcast_to(grid, codes[level].shape) for level, grid in anchor_grid(study, logits).items()}
     proposal_loss, worst_scores, worst_xy = _proposal_loss(
         flatten_levels(anchors, image_count, 4),
         flatten_levels(logits, image_count, 1)[..., 0],
         flatten_levels(codes, image_count, 4),
         batch,
+        study.training,
     )
 
     extents = tf.fill((image_count, 2), float(side))
     proposals, _ = detector.roi_generator(codes, logits, anchors, extents, training=True)
     head_losses = []
     for head in range(len(detector.detection_head)):
-        head_loss, proposals = _head_loss(detector, features, tf.stop_gradient(proposals), head, batch)
+        head_loss, proposals = _head_loss(detector, study, features, tf.stop_gradient(proposals), head, batch)
         head_losses.append(head_loss / 2**head)
     return proposal_loss + tf.add_n(head_losses), worst_scores, worst_xy
 
 
 def _head_loss(
-    detector: tf_keras.Model, features: dict[str, tf.Tensor], proposals: tf.Tensor, head: int, batch: Batch
+    detector: tf_keras.Model,
+    study: BoxStudy,
+    features: dict[str, tf.Tensor],
+    proposals: tf.Tensor,
+    head: int,
+    batch: Batch,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """One head's loss, and its refined boxes: the next head's proposals."""
     proposals, boxes, classes, _ = detector.roi_sampler[head](proposals, batch.boxes, batch.classes)
-    class_logits, box_codes = second_stage(detector, features, proposals, head, training=True)
+    class_logits, box_codes = second_stage(detector, study, features, proposals, head, not study.training.frozen_norm)
     is_object = classes > 0
     counts = tf.cast(is_object | ~_is_ignored(proposals, batch), tf.float32)
     class_losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
@@ -71,35 +77,55 @@ def _head_loss(
     class_loss = tf.math.divide_no_nan(tf.reduce_sum(class_losses * counts), tf.reduce_sum(counts))
     box_codes = tf.reshape(box_codes, boxes.shape) / BOX_CODE_WEIGHTS[head]
     refined = tf.clip_by_value(box_ops.decode_boxes(box_codes, proposals), 0.0, float(batch.images_rgb.shape[1]))
-    return 2 * class_loss + _box_loss(box_codes, proposals, boxes, is_object), refined
+    return 2 * class_loss + _box_loss(box_codes, proposals, boxes, is_object, study.training), refined
 
 
 def _proposal_loss(
-    anchors: tf.Tensor, logits: tf.Tensor, codes: tf.Tensor, batch: Batch
+    anchors: tf.Tensor, logits: tf.Tensor, codes: tf.Tensor, batch: Batch, training: Training
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Every anchor counts, not a random sample: most samples would miss the few vessels that look like objects."""
+    """By default every anchor counts: most random samples would miss the few vessels that look like objects."""
+    background_iou, object_iou = training.anchor_ious  # anchors in between are left out
     overlaps = box_ops.bbox_overlap(anchors, batch.boxes)
     best_overlap = tf.reduce_max(overlaps, axis=2)
     is_nearest = (overlaps >= tf.reduce_max(overlaps, axis=1, keepdims=True)) & (overlaps > 0)
-    is_object = (best_overlap >= OBJECT_IOU) | tf.reduce_any(is_nearest, axis=2)
-    is_background = (best_overlap < BACKGROUND_IOU) & ~is_object & ~_is_ignored(anchors, batch)
+    is_object = (best_overlap >= object_iou) | tf.reduce_any(is_nearest, axis=2)
+    is_background = (best_overlap < background_iou) & ~is_object & ~_is_ignored(anchors, batch)
+    if training.sampled_anchors:
+        is_object = _sample_of(is_object, training.sampled_anchors // 2)
+        is_background = _sample_of(is_background, training.sampled_anchors - _count(is_object))
 
     targets = tf.cast(is_object, tf.float32)
     losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits) * tf.cast(is_object | is_background, tf.float32)
-    score_loss = tf.reduce_sum(losses) / tf.maximum(tf.reduce_sum(targets), float(logits.shape[0]))
+    counted = _count(is_object | is_background if training.sampled_anchors else is_object)
+    score_loss = tf.reduce_sum(losses) / tf.cast(tf.maximum(tf.reduce_sum(counted), logits.shape[0]), tf.float32)
     boxes = tf.gather(batch.boxes, tf.argmax(overlaps, axis=2), batch_dims=1)
 
     far_from_objects = tf.sigmoid(logits) * tf.cast(is_background & (best_overlap < 0.05), tf.float32)
     worst = tf.gather(anchors, tf.argmax(far_from_objects, axis=1), batch_dims=1)
-    loss = score_loss + _box_loss(codes, anchors, boxes, is_object)
+    loss = score_loss + _box_loss(codes, anchors, boxes, is_object, training)
     return loss, tf.reduce_max(far_from_objects, axis=1), _centres_yx(worst)[:, ::-1]
 
 
-def _box_loss(codes: tf.Tensor, references: tf.Tensor, boxes: tf.Tensor, is_object: tf.Tensor) -> tf.Tensor:
-    """Mean L1 distance of the box codes, over objects alone."""
+def _box_loss(
+    codes: tf.Tensor, references: tf.Tensor, boxes: tf.Tensor, is_object: tf.Tensor, training: Training
+) -> tf.Tensor:
+    """Mean distance of the box codes, over objects alone."""
     targets = box_ops.encode_boxes(tf.boolean_mask(boxes, is_object), tf.boolean_mask(references, is_object))
-    distances = tf.reduce_sum(tf.abs(tf.boolean_mask(codes, is_object) - targets), axis=1)
+    errors = tf.abs(tf.boolean_mask(codes, is_object) - targets)
+    if training.box_loss == "smooth l1":
+        errors = tf.where(errors < SMOOTH_L1_WIDTH, errors**2 / (2 * SMOOTH_L1_WIDTH), errors - SMOOTH_L1_WIDTH / 2)
+    distances = tf.reduce_sum(errors, axis=1)
     return tf.math.divide_no_nan(tf.reduce_sum(distances), tf.cast(tf.size(distances), tf.float32))
+
+
+def _sample_of(is_candidate: tf.Tensor, counts: tf.Tensor | int) -> tf.Tensor:
+    """In each row, at most so many of the true ones, at random."""
+    lots = tf.random.uniform(is_candidate.shape) - tf.cast(is_candidate, tf.float32)
+    return is_candidate & (tf.argsort(tf.argsort(lots)) < counts)
+
+
+def _count(is_true: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(is_true, tf.int32), axis=1, keepdims=True)
 
 
 def _is_ignored(boxes: tf.Tensor, batch: Batch) -> tf.Tensor:

@@ -14,8 +14,11 @@ from ..crops import Crop, CropSampler
 from ..patches import Patches, PatchSampler
 from ..study import BoxStudy, MaskStudy, Study
 from .backbones import load_timm_weights
+from .fine_tuning import Start, for_classes
 from .losses import Batch, detector_loss
+from .optimiser import Optimiser, strategy_for
 from .rcnn import build_detector, detection_graph
+from .schedule import step_count
 from .unet import build_unet, segmentation_graph, unet_loss
 
 OBJECT_PRIOR_LOGIT = -4.6  # start by calling 1% of the anchors objects, or the background swamps the first steps
@@ -24,20 +27,19 @@ OBJECT_PRIOR_LOGIT = -4.6  # start by calling 1% of the anchors objects, or the 
 class Trainer(ABC):
     """`network` is a full-precision twin of the one that learns. It is what `graph` runs, to validate and export."""
 
-    def __init__(self, study: Study, sampler: CropSampler | PatchSampler) -> None:
+    def __init__(self, study: Study, sampler: CropSampler | PatchSampler, start: Start | None = None) -> None:
         tf_keras.utils.set_random_seed(study.training.seed)
-        has_gpu = bool(tf.config.list_physical_devices("GPU"))
+        self.study, self.sampler, self._start = study, sampler, start
+        self.step_count = step_count(study.training, sampler.epoch_size)
+        has_gpu, strategy = bool(tf.config.list_physical_devices("GPU")), strategy_for(study.training.batch_size)
         # Half precision is 1.6 times as fast on processors that have it, and far slower on the others.
         use_bfloat16 = not has_gpu and "avx512_bf16" in get_cpu_info().get("flags", [])
         self.device = "GPU" if has_gpu else "CPU, bfloat16" if use_bfloat16 else "CPU"
-        self.study, self.sampler = study, sampler
-        self._learner = self._build("mixed_bfloat16" if use_bfloat16 else "float32")
-        self._optimiser = tf_keras.optimizers.AdamW(
-            weight_decay=study.training.weight_decay, global_clipnorm=10.0, jit_compile=False
-        )
-        self._optimiser.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
-        self._optimiser.build(self._learner.trainable_variables)
-        self._traced_step = tf.function(self._step, autograph=False)
+        if strategy.num_replicas_in_sync > 1:
+            self.device = f"{strategy.num_replicas_in_sync} x {self.device}"
+        with strategy.scope():
+            self._learner = self._build("mixed_bfloat16" if use_bfloat16 else "float32")
+        self._optimiser = Optimiser(self._learner.trainable_variables, self._loss, study.training, strategy)
         self._drawing = ThreadPoolExecutor(1)
         self._next_batch: Any = None
 
@@ -45,24 +47,38 @@ class Trainer(ABC):
         self.graph = self._graph()
         self._traced_graph = self.graph.get_concrete_function()
 
-    def start_afresh(self) -> None:
+    def set_first_weights(self) -> None:
+        """Those of the model to fine-tune, or else ImageNet's in the backbone."""
+        if self._start:
+            weights, classes = [], (self._start.card.study.classes, self.study.classes)
+            for variable, learnt in zip(self._learner.weights, self._start.weights, strict=True):
+                is_classifier = "detection-scores" in variable.name
+                weights.append(for_classes(learnt, variable.numpy(), *classes) if is_classifier else learnt)
+            self._learner.set_weights(weights)
+            return
         if self.study.network.weights:
-            load_timm_weights(self._learner.backbone, self.study.network.weights)
+            parts = [self._learner.backbone, getattr(self._learner, "tail", None)]
+            load_timm_weights([part for part in parts if part], self.study.network.weights)
+        for variable in self._learner.weights:
+            if "rpn-scores/bias" in variable.name:
+                variable.assign(tf.fill(variable.shape, OBJECT_PRIOR_LOGIT))
 
     def learn(self, learning_rate: float) -> float:
         """One step, while the next batch is drawn. Returns the loss."""
         batch, drawing = self._next_batch or self.sampler.batch(), self._drawing.submit(self.sampler.batch)
-        self._optimiser.learning_rate.assign(learning_rate)
-        loss, *findings = (value.numpy() for value in self._traced_step(self._as_arrays(batch)))
+        loss, findings = self._optimiser.step(self._as_arrays(batch), learning_rate)
         self._next_batch = drawing.result()
         self._note(batch, findings)
-        return float(loss)
+        return loss
 
     def sample_images(self) -> np.ndarray:
         return np.asarray(self._as_arrays(self.sampler.batch()).images_rgb)
 
     def update_network(self) -> None:
-        self.network.set_weights(self._learner.get_weights())
+        self.network.set_weights(self.weights())
+
+    def weights(self) -> list[np.ndarray]:
+        return list(self._learner.get_weights())
 
     def state(self) -> list[np.ndarray]:
         """All that is needed to go on training."""
@@ -74,13 +90,6 @@ class Trainer(ABC):
 
     def _variables(self) -> list[tf.Variable]:
         return [*self._learner.weights, *self._optimiser.variables]
-
-    def _step(self, arrays: Any) -> tuple[tf.Tensor, ...]:
-        with tf.GradientTape() as tape:
-            outcome = self._loss(arrays)
-        variables = self._learner.trainable_variables
-        self._optimiser.apply_gradients(zip(tape.gradient(outcome[0], variables), variables, strict=True))
-        return outcome
 
     def _as_arrays(self, batch: Any) -> Any:
         return batch
@@ -105,12 +114,6 @@ class Trainer(ABC):
 class DetectorTrainer(Trainer):
     study: BoxStudy
     sampler: CropSampler
-
-    def start_afresh(self) -> None:
-        super().start_afresh()
-        for variable in self._learner.rpn_head.variables:
-            if "rpn-scores/bias" in variable.name:
-                variable.assign(tf.fill(variable.shape, OBJECT_PRIOR_LOGIT))
 
     def predict(self, rgb: np.ndarray) -> Boxes:
         return Boxes.of(**{name: value.numpy() for name, value in self._traced_graph(tf.constant(rgb)).items()})
@@ -144,4 +147,4 @@ class UNetTrainer(Trainer):
         return segmentation_graph(self.network)
 
     def _loss(self, arrays: Patches) -> tuple[tf.Tensor, ...]:
-        return (unet_loss(self._learner, arrays),)
+        return (unet_loss(self._learner, arrays, not self.study.training.frozen_norm),)

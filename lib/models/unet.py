@@ -6,14 +6,15 @@ from tf_keras import layers
 
 from ..patches import Patches
 from ..study import MaskStudy
-from .backbones import RGB_IMAGE, backbone_input, build_resnet, conv_norm
+from .backbones import build_backbone
+from .layers import RGB_IMAGE, conv_norm, stacked_pixels
 
 
 def build_unet(study: MaskStudy, precision: str = "float32") -> tf_keras.Model:
-    """From `backbone_input` to logits of the image's size. Its `backbone` is the encoder."""
+    """From `stacked_pixels` to logits of the image's size. Its `backbone` is the encoder."""
     channels, is_plain = study.network.channels, study.network.backbone == "plain"
     tf_keras.mixed_precision.set_global_policy(precision)
-    backbone = _plain_encoder(channels) if is_plain else build_resnet(study.network.backbone, max_level=5)
+    backbone = _plain_encoder(channels) if is_plain else build_backbone(study.network.backbone, max_level=5)
     images = tf_keras.Input((None, None, 12))
     *skips, x = (feature for _, feature in sorted(backbone(images).items()))
     for level, skip in reversed(list(enumerate(skips))):
@@ -32,9 +33,9 @@ def build_unet(study: MaskStudy, precision: str = "float32") -> tf_keras.Model:
     return unet
 
 
-def unet_loss(unet: tf_keras.Model, batch: Patches) -> tf.Tensor:
+def unet_loss(unet: tf_keras.Model, batch: Patches, training: bool = True) -> tf.Tensor:
     """Cross-entropy plus Dice, the latter over the whole batch, so that a patch with no epithelium does no harm."""
-    logits = unet(backbone_input(batch.images_rgb), training=True)[..., 0]
+    logits = unet(stacked_pixels(batch.images_rgb), training=training)[..., 0]
     losses = tf.nn.sigmoid_cross_entropy_with_logits(batch.targets, logits) * batch.weights
     found, targets = tf.sigmoid(logits) * batch.weights, batch.targets * batch.weights
     dice = (2 * tf.reduce_sum(found * batch.targets) + 1) / (tf.reduce_sum(found + targets) + 1)
@@ -46,7 +47,7 @@ def segmentation_graph(unet: tf_keras.Model) -> tf.types.experimental.Polymorphi
 
     @tf.function(input_signature=[RGB_IMAGE], autograph=False)
     def segment(rgb: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"probability": tf.sigmoid(unet(backbone_input(rgb[None]), training=False)[0, ..., 0])}
+        return {"probability": tf.sigmoid(unet(stacked_pixels(rgb[None]), training=False)[0, ..., 0])}
 
     return segment
 

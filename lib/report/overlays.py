@@ -24,7 +24,7 @@ MISS = (0, 130, 255)
 TISSUE_EDGE = (0, 0, 0)
 
 PICTURE_SIDE_PX, CORE_SIDE_PX = 1400, 900
-GALLERY_SIDE_PX, GALLERY_LIMIT = 128, 24
+GALLERY_SIDE_PX, GALLERY_LIMIT, REVIEW_LIMIT = 128, 24, 96
 CROP_MARGIN = 0.25  # of the box's longer side
 POINT_CROP_L0 = 256
 
@@ -95,14 +95,19 @@ def object_crop(slide: Slide, box_l0: np.ndarray, mpp: float) -> np.ndarray:
     return slide.read((x, y), (side_px, side_px), mpp)
 
 
-def gallery(slide: Slide, boxes_l0: Boxes, colour: Colour) -> list[bytes]:
-    """Small crops of the first boxes by score."""
+def gallery(slide: Slide, boxes_l0: Boxes, colour: Colour, titles: Sequence[str] = ()) -> list[bytes]:
+    """Small crops of the first boxes: in their order if they have titles, and otherwise by score."""
     crops = []
-    for box in boxes_l0.xyxy[np.argsort(-boxes_l0.scores, kind="stable")[:GALLERY_LIMIT]]:
+    shown = range(len(titles))[:REVIEW_LIMIT] or np.argsort(-boxes_l0.scores, kind="stable")[:GALLERY_LIMIT]
+    for index in shown:
+        box = boxes_l0.xyxy[index]
         l0_per_px = _crop_side_l0(box) / GALLERY_SIDE_PX
         crop = object_crop(slide, box, slide.mpp * l0_per_px)
         half_size_px = (box[2:] - box[:2]) / l0_per_px / 2
         _draw_box(crop, GALLERY_SIDE_PX / 2 + np.concatenate([-half_size_px, half_size_px]), colour, 1)
+        if titles:
+            crop[:15] = 255
+            cv2.putText(crop, titles[index], (3, 12), cv2.FONT_HERSHEY_SIMPLEX, 0.45, TISSUE_EDGE, 1, cv2.LINE_AA)
         crops.append(jpeg(crop))
     return crops
 

@@ -1,0 +1,67 @@
+"""Repeat a prepared run over folds, or over the values of a setting, and gather the test scores.
+
+    python experiment.py runs/kidney --folds 5                             # cross-validation by case
+    python experiment.py runs/kidney --folds 5 --vary train_slides 60 90 120
+    python experiment.py runs/kidney --vary train_on.stain PAS PAM all     # each model is scored on every stain
+    python experiment.py runs/liver --vary tile_um 465 697 930 --minutes 10
+    python experiment.py runs/tma --vary restaining.registration nuclei 'whole tissue'
+
+Each repeat is a run of its own in RUN/experiments, taken through steps 2 to 5. If the experiment is stopped, the same
+command goes on. Several --vary give every combination.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from lib import cli
+from lib.errors import InputError
+from lib.experiments.tables import experiment_plot, summary_table, trial_table
+from lib.experiments.trials import plan_trials, set_up
+from lib.files import write_bytes, write_table
+from lib.labelling import is_labelled
+from lib.run import Run
+
+STEPS = ("02_register.py", "03_train.py", "04_detect.py", "05_evaluate.py")
+
+
+def main() -> None:
+    parser = cli.parser_for(__doc__)
+    parser.add_argument("--folds", type=int)
+    parser.add_argument("--vary", nargs="+", action="append", default=[])
+    parser.add_argument("--minutes", type=cli.positive_number)
+    args = parser.parse_args()
+    parent = Run(args.run)
+    study, entries = parent.study(), parent.entries()
+    varied = {key: list(dict.fromkeys(values)) for key, *values in args.vary}
+    if not all(varied.values()) or len(varied) < len(args.vary) or "fold" in varied or not (varied or args.folds):
+        raise InputError("name --folds K, or --vary with a setting and its values, once for each setting")
+    folder = parent.folder / "experiments" / "+".join([*([f"{args.folds}_folds"] if args.folds else []), *varied])
+    varied |= {"training.minutes": [f"{args.minutes:g}"]} if args.minutes else {}
+
+    labelled = [entry for entry in entries if is_labelled(parent, entry, entries, study)]
+    trials = plan_trials(study, entries, labelled, varied, args.folds)
+    tables = []
+    for number, trial in enumerate(trials, 1):
+        print(f"\n{number} of {len(trials)}: {trial.name}", flush=True)
+        set_up(trial, parent, run := Run(folder / trial.name))
+        for step in STEPS:
+            if subprocess.run([sys.executable, Path(__file__).with_name(step), run.folder], check=False).returncode:
+                raise InputError(f"{step} failed on {run.folder}; once that is mended, the same command goes on")
+        tables.append(trial_table(trial, run))
+
+    results = pd.concat(tables, ignore_index=True)
+    summary = summary_table(results)
+    write_table(folder / "trials.csv", results)
+    write_table(folder / "summary.csv", summary)
+    write_bytes(folder / "summary.png", experiment_plot(results, summary))
+    print(f"\n{summary.drop(columns='slides_seen_in_training').to_string(index=False)}")
+    if summary["slides_seen_in_training"].any():
+        print("these are no fair scores: the models that training started from had seen some of the test slides")
+    print(f"the tables and the plot are in {folder}")
+
+
+if __name__ == "__main__":
+    cli.run_step(main)

@@ -1,0 +1,42 @@
+"""Starting from a trained model in place of ImageNet's weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import asdict
+
+from ..annotations.shapes import name_key
+from ..errors import InputError
+from ..study import Study
+from .card import Card, find_model, load_model
+from .checkpoint import CHECKPOINT, load_arrays
+
+FREE_KEYS = ("weights", "int8", "anchor_um")  # of the network: these do not change its shape
+
+
+class Start(NamedTuple):
+    card: Card[Study]
+    weights: list[np.ndarray]
+
+
+def load_start(study: Study) -> Start:
+    name = study.training.start_from
+    _, card = load_model(model_dir := find_model(name))
+    if type(card.study) is not type(study):
+        raise InputError(f"of {name} and this run, one finds boxes and the other masks: it cannot be fine-tuned here")
+    ours, theirs = asdict(study.network), asdict(card.study.network)
+    if keys := [key for key in ours if key not in FREE_KEYS and ours[key] != theirs[key]]:
+        settings = ", ".join(f"{key} = {theirs[key]!r}".replace("(", "[").replace(")", "]") for key in keys)
+        raise InputError(f"to fine-tune {name}, the study's [network] needs {settings}")
+    if not (model_dir / CHECKPOINT).is_file():
+        raise InputError(f"to fine-tune {name}, copy its {CHECKPOINT} into {model_dir}: it holds the weights")
+    return Start(card, load_arrays(model_dir, "chosen"))
+
+
+def for_classes(learnt: np.ndarray, fresh: np.ndarray, old_classes: list[str], new_classes: list[str]) -> np.ndarray:
+    """A classifier's weights for other classes. The background and the classes of both keep what they have learnt."""
+    old_keys, weights = ["", *map(name_key, old_classes)], fresh.copy()
+    for column, key in enumerate(["", *map(name_key, new_classes)]):
+        if key in old_keys:
+            weights[..., column] = learnt[..., old_keys.index(key)]
+    return weights
