@@ -10,17 +10,32 @@
 Then look at RUN/tissue/*.jpg: labels and tissue outlines should sit where you expect them.
 """
 
-from collections import Counter
+from argparse import Namespace
 
 from lib import cli
+from lib.study import built_in_studies
+
+parser = cli.parser_for(__doc__)
+parser.add_argument("--study", help=f"{', '.join(built_in_studies())} or a TOML file; a new run needs one")
+parser.add_argument("--recipe", help="a set of values in the study file (default: fast)")
+parser.add_argument("--tma", action="store_true", help="the slides named, or else all, are tissue microarrays")
+parser.add_argument("--corrections", action="store_true", help="take the files edited in RUN/review as labels")
+cli.add_slide_options(parser)
+cli.add_scheduler_option(parser)
+OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
+
+from collections import Counter
+
 from lib.annotations.shapes import Labels
 from lib.cohort import first_of
 from lib.discovery import find_slides
 from lib.epithelium.restains import restain_of
 from lib.errors import InputError
 from lib.files import write_bytes
-from lib.intake import describe_classes, import_labels, settle_scale
+from lib.intake import Prepared, describe_classes, import_labels, settle_scale
+from lib.jobs import Jobs
 from lib.labelling import is_labelled
+from lib.messages import say
 from lib.opening import open_slide, tissue_of
 from lib.phantoms import write_phantoms
 from lib.report.overlays import tissue_picture
@@ -28,19 +43,12 @@ from lib.review import take_corrections
 from lib.run import Run
 from lib.sheet import SPLITS, Entry
 from lib.splits import assign_splits
-from lib.study import built_in_studies, load_study
+from lib.study import load_study
 from lib.tissue import TISSUE_MPP, area_mm2
 from lib.tma.cores import cores_of, dearray
 
 
-def main() -> None:
-    parser = cli.parser_for(__doc__)
-    parser.add_argument("--study", help=f"{', '.join(built_in_studies())} or a TOML file; a new run needs one")
-    parser.add_argument("--recipe", help="a set of values in the study file (default: fast)")
-    parser.add_argument("--tma", action="store_true", help="the slides named, or else all, are tissue microarrays")
-    parser.add_argument("--corrections", action="store_true")
-    cli.add_slide_options(parser)
-    args = parser.parse_args()
+def main(args: Namespace) -> None:
     run = Run(args.run)
     if not args.study and not run.study_path.is_file():
         raise InputError(f"a new run needs --study: {', '.join(built_in_studies())} or a TOML file")
@@ -57,16 +65,14 @@ def main() -> None:
     if args.study:
         run.save_study(study)
     if not entries:
-        print("no slides named: generating phantoms")
+        say("no slides named: generating phantoms")
         entries = run.entries_with(write_phantoms(study.phantoms, run.folder / "phantoms"))
         args.tma = study.phantoms == "tma"
     if args.corrections:
         take_corrections(run, entries, study)
 
     # Each slide's scale, tissue, labels and cores. A reference goes first: its partners' cores take its names.
-    label_counts: Counter[str] = Counter()
-
-    def prepare(entry: Entry) -> str:
+    def prepare(entry: Entry) -> Prepared:
         with open_slide(entry, study.mpp) as slide:
             scale = settle_scale(entry, slide)
             overview = slide.overview(TISSUE_MPP)
@@ -79,11 +85,13 @@ def main() -> None:
         labels = Labels.of(annotations, study.classes)
         picture = tissue_picture(overview, tissue, labels, cores_of(run, entry), TISSUE_MPP / slide.mpp)
         write_bytes(run.path("tissue", entry, ".jpg"), picture)
-        label_counts.update(annotation.name for annotation in annotations)
         classes = describe_classes(annotations, study, has_file=bool(entry.annotations))
-        return f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {classes}{cores}"
+        summary = f"{scale}; {area_mm2(tissue, TISSUE_MPP):.1f} mm² of tissue; {classes}{cores}"
+        return Prepared(summary, {annotation.name for annotation in annotations})
 
-    failed = cli.for_each_slide(sorted(entries, key=lambda entry: bool(entry.reference)), prepare)
+    jobs = Jobs(run, entries, args.scheduler)
+    prepared = jobs.for_each([entry for entry in entries if not entry.reference], prepare)
+    prepared |= jobs.for_each([entry for entry in entries if entry.reference], prepare)
 
     # Whole cases go to a split, since sections of one case resemble each other.
     labelled = [entry for entry in entries if is_labelled(run, entry, entries, study)]
@@ -92,14 +100,14 @@ def main() -> None:
 
     split_counts = Counter(entry.split if entry in labelled else "unlabelled" for entry in entries)
     summary = ", ".join(f"{split_counts[split]} {split}" for split in (*SPLITS, "unlabelled") if split_counts[split])
-    print(f"{run.sheet_path} lists the slides ({summary}); edit it to change cases, splits or scales")
-    cli.exit_if_any(failed, len(entries))
+    say(f"{run.sheet_path} lists the slides ({summary}); edit it to change cases, splits or scales")
+    jobs.exit_if_any_failed()
+    label_names = sorted({name for each in prepared.values() for name in each.label_names})
     needs_labels = labelled and not any(restain_of(entry, entries, study) for entry in entries)
-    if needs_labels and (absent := [name for name in study.classes if name not in label_counts]):
+    if needs_labels and (absent := [name for name in study.classes if name not in label_names]):
         raise InputError(
-            f"no slide has a label of {' or '.join(absent)}; the files have {', '.join(label_counts) or 'none'}"
+            f"no slide has a label of {' or '.join(absent)}; the files have {', '.join(label_names) or 'none'}"
         )
 
 
-if __name__ == "__main__":
-    cli.run_step(main)
+cli.run_step(main, OPTIONS)

@@ -9,19 +9,35 @@ In the epithelium study, look at mask.jpg beside it too: the outline of what the
 Files of points have the columns X and Y, in level-0 pixels.
 """
 
-import argparse
+from argparse import Namespace
+from pathlib import Path
+
+from lib import cli
+
+parser = cli.parser_for(__doc__)
+parser.add_argument("--fixed", type=Path, metavar="SLIDE", help="the reference, usually H&E")
+parser.add_argument("--moving", type=Path, nargs="+", default=[], metavar="SLIDE", help="the slides to align with it")
+parser.add_argument("--mpp", type=cli.positive_number, metavar="X", help="µm per pixel of the slides named here")
+parser.add_argument("--moving-mpp", type=cli.positive_number, metavar="X", help="of the moving ones, if it differs")
+parser.add_argument("--points", type=Path, metavar="CSV", help="points of the fixed slide, to carry to the moving")
+both = ("FIXED_CSV", "MOVING_CSV")
+parser.add_argument("--guides", type=Path, nargs=2, metavar=both, help="3 or more points on both, to start from")
+parser.add_argument("--landmarks", type=Path, nargs=2, metavar=both, help="points on both, only to score by")
+cli.add_scheduler_option(parser)
+OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
+
 import time
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 
-from lib import cli
 from lib.annotations.geojson import write_geojson
 from lib.annotations.points import read_points, write_points
 from lib.epithelium.restains import current_mask, make_mask, restain_of
 from lib.errors import InputError
 from lib.intake import settle_scale
+from lib.jobs import Jobs
+from lib.messages import say
 from lib.opening import open_slide
 from lib.registration.store import Pair, pairs_of, parts_of
 from lib.run import Run
@@ -30,19 +46,7 @@ from lib.slides import Slide
 from lib.study import MaskStudy
 
 
-def main() -> None:
-    parser = cli.parser_for(__doc__)
-    parser.add_argument("--fixed", type=Path, metavar="SLIDE", help="the reference, usually H&E")
-    parser.add_argument(
-        "--moving", type=Path, nargs="+", default=[], metavar="SLIDE", help="the slides to align with it"
-    )
-    parser.add_argument("--mpp", type=cli.positive_number, metavar="X", help="µm per pixel of the slides named here")
-    parser.add_argument("--moving-mpp", type=cli.positive_number, metavar="X", help="of the moving ones, if it differs")
-    parser.add_argument("--points", type=Path, metavar="CSV", help="points of the fixed slide, to carry to the moving")
-    both = ("FIXED_CSV", "MOVING_CSV")
-    parser.add_argument("--guides", type=Path, nargs=2, metavar=both, help="3 or more points on both, to start from")
-    parser.add_argument("--landmarks", type=Path, nargs=2, metavar=both, help="points on both, only to score by")
-    args = parser.parse_args()
+def main(args: Namespace) -> None:
     run = Run(args.run)
 
     # The pairs: those named now, or else all of the run's.
@@ -52,7 +56,7 @@ def main() -> None:
     if len(pairs) < len(named):
         raise InputError("--moving needs --fixed: another slide, to align it with")
     if not pairs:
-        print("no slide names a reference, so there is nothing to register: go on with 03_train.py")
+        say("no slide names a reference, so there is nothing to register: go on with 03_train.py")
         return
     if (args.guides or args.landmarks) and len(pairs) > 1:
         raise InputError("--guides and --landmarks belong to one pair: name one slide with --moving")
@@ -104,11 +108,12 @@ def main() -> None:
         verdict = "which the images do not confirm" if quality.status == "guided" else f"quality {quality.score:.1f}"
         return f"on {pair.fixed.name} by {quality.method}, {verdict}{mask}; {scales}; {seconds:.1f} s"
 
-    failed = cli.for_each_slide([pair.moving for pair in pairs.values()], register)
+    jobs = Jobs(run, entries, args.scheduler)
+    registered = jobs.for_each([pair.moving for pair in pairs.values()], register)
     run.save_entries(entries)
-    if len(failed) < len(pairs):
-        print(f"the transforms and overlays are in {run.folder / 'registration'}")
-    cli.exit_if_any(failed, len(pairs))
+    if registered:
+        say(f"the transforms and overlays are in {run.folder / 'registration'}")
+    jobs.exit_if_any_failed()
 
 
 def points_on(slide: Slide, path: Path) -> np.ndarray:
@@ -127,7 +132,7 @@ def register_cores(parts: list[Pair], fixed: Slide, moving: Slide) -> str:
     return f"{len(names['ok'])} of {len(parts)} cores{left_out}"
 
 
-def named_slides(args: argparse.Namespace) -> list[Entry]:
+def named_slides(args: Namespace) -> list[Entry]:
     if not args.moving:
         raise InputError("--fixed needs --moving: the slides to align with it")
     reference = str(absolute(args.fixed)) if args.fixed else ""
@@ -140,5 +145,4 @@ def named_slides(args: argparse.Namespace) -> list[Entry]:
     return entries
 
 
-if __name__ == "__main__":
-    cli.run_step(main)
+cli.run_step(main, OPTIONS)

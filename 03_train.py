@@ -8,34 +8,39 @@ The train split teaches the network; the val split chooses its weights and its s
 never opened. If training is stopped, the same command goes on from the last checkpoint.
 """
 
+from argparse import Namespace
+
+from lib import cli
+
+parser = cli.parser_for(__doc__)
+parser.add_argument("--minutes", type=cli.positive_number, metavar="N", help="fit the whole step to this time")
+parser.add_argument("--from", dest="start", metavar="MODEL", help="glomeruli or another run's folder, to fine-tune")
+OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
+
 import importlib.util
 import os
 import time
-from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from lib import cli
 from lib.crop_source import scratch_folder
 from lib.errors import InputError
+from lib.messages import say
 from lib.models.card import Card, is_trained, lasting_name, load_model, save_model
-from lib.models.fine_tuning import load_start
-from lib.models.inputs import gather_inputs, sampler_of
-from lib.models.runtime import onnx_predict
+from lib.models.fine_tuning import Start, load_start
+from lib.models.inputs import Inputs, gather_inputs, sampler_of
+from lib.models.runtime import Predictor
 from lib.run import Run
-from lib.study import MaskStudy, changed
+from lib.study import MaskStudy, Study, changed
 from lib.validation import validator
 
 SET_UP_AND_EXPORT_SECONDS = 45
 CALIBRATION_BATCHES = 12
 
 
-def main(cleanup: ExitStack) -> None:
-    parser = cli.parser_for(__doc__)
-    parser.add_argument("--minutes", type=cli.positive_number, metavar="N", help="fit the whole step to this time")
-    parser.add_argument("--from", dest="start")
-    args = parser.parse_args()
+def main(args: Namespace) -> None:
     started = time.monotonic()
     run = Run(args.run)
     study = run.study()
@@ -54,25 +59,31 @@ def main(cleanup: ExitStack) -> None:
             "and name it with --from to go on from it"
         )
     if done:
-        print(f"{run.model_dir} is trained already: go on with 04_detect.py")
+        say(f"{run.model_dir} is trained already: go on with 04_detect.py")
         return
     start = load_start(study) if start_from else None
+    with scratch_folder(run.model_dir / ".pixels") as scratch:
+        make_model(run, study, inputs, start, scratch, started)
 
+
+def make_model(run: Run, study: Study, inputs: Inputs, start: Start | None, scratch: Path, started: float) -> None:
     # Crops are drawn from the train slides as training goes. Validation is steps 4 and 5 on the val slides.
-    sampler = sampler_of(inputs.train, study, cleanup.enter_context(scratch_folder(run.model_dir / ".pixels")))
+    sampler = sampler_of(inputs.train, study, scratch)
     validate, threshold = validator(inputs.val, study), study.scoring.default_threshold
     if not validate:
-        print(f"no labels in the val split: keeping the last weights, and the threshold {threshold}")
+        say(f"no labels in the val split: keeping the last weights, and the threshold {threshold}")
 
     # TensorFlow takes seconds to load, so it waits until the input has been checked.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # leaves room for ONNX Runtime
     from lib.models.export import to_int8, to_onnx
     from lib.models.trainer import DetectorTrainer, UNetTrainer
     from lib.models.training import train
 
     trainer = (UNetTrainer if isinstance(study, MaskStudy) else DetectorTrainer)(study, sampler, start)
+    minutes = study.training.minutes
     limit = f"{trainer.step_count:,} steps" + f" or {minutes:g} minutes" * (minutes < float("inf"))
-    print(f"training on {len(inputs.train)} slides for up to {limit} ({trainer.device})")
+    say(f"training on {len(inputs.train)} slides for up to {limit} ({trainer.device})")
     seconds = max(30 * minutes, 60 * minutes - (time.monotonic() - started) - SET_UP_AND_EXPORT_SECONDS)
     quick_validate = partial(validate, is_final=False) if validate else None
     progress = train(trainer, quick_validate, seconds, run.model_dir, inputs.digest)
@@ -81,7 +92,7 @@ def main(cleanup: ExitStack) -> None:
     model = to_onnx(trainer.graph)
     if study.network.int8:
         model = to_int8(model, [rgb for _ in range(CALIBRATION_BATCHES) for rgb in trainer.sample_images()])
-    verdict = validate(onnx_predict(model), is_final=True) if validate else None
+    verdict = validate(Predictor(model), is_final=True) if validate else None
     threshold, scores = (verdict.threshold, verdict.scores) if verdict else (threshold, {})
 
     # A fine-tuned model has seen its forerunner's slides too, and step 5 must know.
@@ -99,9 +110,7 @@ def main(cleanup: ExitStack) -> None:
     )
     save_model(run.model_dir, model, card)
     val_f1 = f", val F {scores['val_f1']:.3f}" if scores else ""
-    print(f"{run.model_dir}: {progress.step} steps, threshold {threshold:.2f}{val_f1}")
+    say(f"{run.model_dir}: {progress.step} steps, threshold {threshold:.2f}{val_f1}")
 
 
-if __name__ == "__main__":
-    with ExitStack() as stack:
-        cli.run_step(partial(main, stack))
+cli.run_step(main, OPTIONS)

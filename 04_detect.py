@@ -7,18 +7,31 @@
 Open the slide in QuPath and drag RUN/detections/<slide>.geojson onto it.
 """
 
+from argparse import Namespace
+
+from lib import cli
+
+parser = cli.parser_for(__doc__)
+parser.add_argument("--model", help="glomeruli, or another run's folder (default: this run's own model)")
+parser.add_argument("--threshold", type=cli.positive_number, metavar="T", help="in place of the model's, 0.05 to 1")
+parser.add_argument("--asap", action="store_true", help="write ASAP XML beside each GeoJSON file")
+cli.add_slide_options(parser)
+cli.add_scheduler_option(parser)
+OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
+
 import time
 
 import msgspec
 
-from lib import cli
 from lib.detection import detect_slide
 from lib.discovery import find_slides
 from lib.errors import InputError
 from lib.files import file_digest, fingerprint
 from lib.intake import import_labels, settle_scale
+from lib.jobs import Jobs
+from lib.messages import say
 from lib.models.card import find_model, load_model
-from lib.models.runtime import onnx_predict
+from lib.models.runtime import predictor_in
 from lib.opening import open_slide, tissue_of
 from lib.pyramids import mask_from
 from lib.results import Detector, current_record, export_asap, save_detections, save_mask, tiling_of
@@ -30,19 +43,13 @@ from lib.study import MaskStudy
 from lib.tissue import TISSUE_MPP, area_mm2
 
 
-def main() -> None:
-    parser = cli.parser_for(__doc__)
-    parser.add_argument("--model", help="glomeruli, or another run's folder (default: this run's own model)")
-    parser.add_argument("--threshold", type=cli.positive_number, metavar="T", help="in place of the model's, 0.05 to 1")
-    parser.add_argument("--asap", action="store_true", help="write ASAP XML beside each GeoJSON file")
-    cli.add_slide_options(parser)
-    args = parser.parse_args()
+def main(args: Namespace) -> None:
     run = Run(args.run)
     if args.threshold and not 0.05 <= args.threshold <= 1:
         raise InputError("--threshold is a score, from 0.05 to 1")
 
     # The model sets the scale. A run without a study takes the model's.
-    model, card = load_model(find_model(args.model or str(run.model_dir)))
+    model, card = load_model(model_dir := find_model(args.model or str(run.model_dir)).absolute())
     is_new_run = not run.study_path.is_file()
     study = card.study if is_new_run else msgspec.structs.replace(run.study(), mpp=card.study.mpp)
     if study.classes != card.study.classes or type(study) is not type(card.study):
@@ -50,7 +57,7 @@ def main() -> None:
             f"the model finds {', '.join(card.study.classes)}, but this run is of {', '.join(study.classes)}"
         )
     detector = Detector(args.model or "", fingerprint(model), tiling_of(study), args.threshold or card.threshold)
-    predict = onnx_predict(model)
+    predictor_in(model_dir, detector.model_digest)  # a damaged model fails here, not once for each slide
     trained_on = {used.digest for used in card.trained_on()}
 
     # The slides: those that the run has already, and those named now.
@@ -79,6 +86,7 @@ def main() -> None:
             if is_done:
                 return "done already"
             # A sliding window over the tissue, averaged or merged across its seams.
+            predict = predictor_in(model_dir, detector.model_digest)
             is_seen = file_digest(entry.slide) in trained_on
             if isinstance(study, MaskStudy):
                 blocks = segment_slide(slide, tissue, predict, study)
@@ -89,7 +97,8 @@ def main() -> None:
                     run, entry, study, detect_slide(slide, overview, tissue, predict, study), detector, is_seen
                 )
                 counts = ", ".join(f"{sum(found.classes == index)} {name}" for index, name in enumerate(study.classes))
-        return f"{counts} in {area_mm2(tissue, TISSUE_MPP):.1f} mm²; {scale}; {time.perf_counter() - started:.1f} s"
+        took = f"{time.perf_counter() - started:.1f} s on the {predict.device}"
+        return f"{counts} in {area_mm2(tissue, TISSUE_MPP):.4g} mm²; {scale}; {took}"
 
     def detect_and_export(entry: Entry) -> str:
         summary = detect(entry)
@@ -99,13 +108,13 @@ def main() -> None:
         return summary
 
     run.save_entries(entries)
-    failed = cli.for_each_slide(entries, detect_and_export)
+    jobs = Jobs(run, entries, args.scheduler)
+    done = jobs.for_each(entries, detect_and_export)
     # A file that proved to be no slide does not stay in the run. A labelled one does: step 5 must miss it.
-    run.save_entries([entry for entry in entries if entry not in failed or entry.slide in known or entry.annotations])
-    if len(failed) < len(entries):
-        print(f"the detections are in {run.folder / 'detections'}")
-    cli.exit_if_any(failed, len(entries))
+    run.save_entries([entry for entry in entries if entry.name in done or entry.slide in known or entry.annotations])
+    if done:
+        say(f"the detections are in {run.folder / 'detections'}")
+    jobs.exit_if_any_failed()
 
 
-if __name__ == "__main__":
-    cli.run_step(main)
+cli.run_step(main, OPTIONS)

@@ -7,10 +7,16 @@ summed over slides before precision, recall and F are taken. Masks are scored pi
 Report the test split: the others have shaped the model.
 """
 
+from argparse import Namespace
+
+from lib import cli
+
+parser = cli.parser_for(__doc__)
+OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
+
 import numpy as np
 import pandas as pd
 
-from lib import cli
 from lib.epithelium.borders import border_rows
 from lib.epithelium.restains import restain_of
 from lib.epithelium.scores import RATES, score_tables
@@ -19,10 +25,11 @@ from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
 from lib.files import write_table
 from lib.labelling import is_labelled, labels_of
 from lib.mask_metrics import pixel_counts
+from lib.messages import say
 from lib.metrics import Comparison, lenient_counts
 from lib.opening import open_slide, tissue_of
 from lib.pyramids import opened_mask
-from lib.rasters import scaled, traced
+from lib.rasters import traced_l0
 from lib.registration.scoring import registration_table
 from lib.registration.store import Pair, pairs_of, parts_of
 from lib.report.epithelium import report_mask_scores
@@ -36,8 +43,8 @@ from lib.study import BoxStudy, MaskStudy
 from lib.tma.cores import areas_of
 
 
-def main() -> None:
-    run = Run(cli.parser_for(__doc__).parse_args().run)
+def main(args: Namespace) -> None:
+    run = Run(args.run)
     entries = run.entries()
     study, pairs = run.study() if run.study_path.is_file() else None, pairs_of(run, entries)
     parts = [part for pair in pairs for part in parts_of(run, pair)]
@@ -54,9 +61,9 @@ def main() -> None:
     elif labelled and isinstance(study, BoxStudy):
         score_detections(run, study, labelled)
     if pairs or labelled:
-        print(f"the report is {run.folder / 'report' / 'index.html'}")
+        say(f"the report is {run.folder / 'report' / 'index.html'}")
     else:
-        print("no slide has labels, so there is nothing to score: add labels with 01_prepare_data.py, or go on with 06")
+        say("no slide has labels, so there is nothing to score: add labels with 01_prepare_data.py, or go on with 06")
     if unregistered := dict.fromkeys(part.moving.name for part in parts if part.status() == "not registered"):
         raise InputError(f"not registered, or changed since: {', '.join(unregistered)}; run 02_register.py first")
 
@@ -67,13 +74,13 @@ def score_registrations(run: Run, pairs: list[Pair], borders: pd.DataFrame | Non
     for row in table[(table["core"] == "") | (table["status"] != "ok")].to_dict("records"):
         errors = f"median TRE {row['median_tre_um']:.1f} µm, rTRE {row['median_rtre']:.4f}"
         scores = f"{errors} over {row['landmarks']} landmarks" if row["landmarks"] else "no landmarks"
-        print(f"{row['moving']}{row['core'] and ' '}{row['core']} on {row['fixed']}: {row['status']}, {scores}")
+        say(f"{row['moving']}{row['core'] and ' '}{row['core']} on {row['fixed']}: {row['status']}, {scores}")
     (path := run.folder / "evaluation" / "border.csv").unlink(missing_ok=True)
     if borders is not None:
         write_table(path, borders)
         for method, rows in borders.groupby("method"):
             mean_um = np.average(rows["mean_um"], weights=rows["points"])
-            print(f"masks by {method}: {mean_um:.2f} µm from {rows['points'].sum()} border points, on average")
+            say(f"masks by {method}: {mean_um:.2f} µm from {rows['points'].sum()} border points, on average")
     report_registration(run, pairs, table, borders)
 
 
@@ -99,7 +106,7 @@ def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
 
     is_shown = (metrics["class"] != "mean") | (len(study.classes) > 1)
     for row in metrics[(metrics["slide"] == "all") & is_shown].to_dict("records"):
-        print(
+        say(
             f"{row['split']:>5} {row['class']}: F {row['f1']:.3f}, precision {row['precision']:.3f}, "
             f"recall {row['recall']:.3f} ({row['tp']} hit, {row['fp']} false, {row['fn']} missed){unfairness(row)}"
         )
@@ -135,7 +142,7 @@ def score_masks(run: Run, study: MaskStudy, entries: list[Entry]) -> None:
                 counts = pixel_counts(mask, mpp, labels, tissue, slide.mpp, area_l0)
                 rows.append((entry.split, entry.name, core, record.seen_in_training, *counts))
             if entry.split != "train":
-                found_l0 = scaled(np.array([*traced(mask)], object), mpp / slide.mpp)
+                found_l0 = traced_l0(mask, mpp / slide.mpp)
                 overlay = outline_picture(slide, {FALSE_ALARM: labels.outlines_l0, HIT: found_l0})
                 pictures.append(SlidePictures(entry.name, entry.split, overlay, {}))
     metrics, units = score_tables(rows, study.classes[0])
@@ -144,7 +151,7 @@ def score_masks(run: Run, study: MaskStudy, entries: list[Entry]) -> None:
     write_table(run.folder / "evaluation" / "metrics_by_core.csv", units)
     for row in metrics[metrics["slide"] == "all"].to_dict("records"):
         rates = (f"{rate} {row[rate]:.3f} (mean {row[f'{rate}_mean']:.3f} ± {row[f'{rate}_sd']:.3f})" for rate in RATES)
-        print(f"{row['split']:>5}: {', '.join(rates)}{unfairness(row)}")
+        say(f"{row['split']:>5}: {', '.join(rates)}{unfairness(row)}")
     report_mask_scores(run, study, detector, metrics, units, pictures)
 
 
@@ -153,5 +160,4 @@ def unfairness(row: dict) -> str:
     return f"; no fair score, as the model was trained on {seen} of these slides" if seen else ""
 
 
-if __name__ == "__main__":
-    cli.run_step(main)
+cli.run_step(main, OPTIONS)

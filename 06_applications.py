@@ -7,17 +7,29 @@
 The tables go to RUN/applications, and the plots to RUN/report/index.html.
 """
 
+from argparse import Namespace
+
+from lib import cli
+
+parser = cli.parser_for(__doc__)
+parser.add_argument("--use", choices=["detections", "annotations"], default="detections", help="what to measure")
+signal_help = "liver: H, E, DAB, fat, density, red, green or blue; a sheet's signal column comes first"
+parser.add_argument("--signal", nargs="+", default=[], metavar="NAME", help=signal_help)
+cli.add_scheduler_option(parser)
+OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
+
 import numpy as np
 import pandas as pd
 import shapely
 
-from lib import cli
 from lib.annotations.shapes import union_of
 from lib.applications import Measured, Sources, save_applications
 from lib.epithelium.aligned import Scans
 from lib.epithelium.compartments import Compartments, with_rates
 from lib.epithelium.restains import aligned_part
 from lib.errors import InputError
+from lib.jobs import Jobs
+from lib.messages import say
 from lib.morphometry import count_table, object_table
 from lib.opening import open_slide, tissue_of
 from lib.registration.store import pair_of, parts_of
@@ -37,35 +49,26 @@ from lib.zonation.tables import piece_table, vessel_table
 CROP_MPP_SHARE = 0.25  # crops are four times as fine as what the network sees, if the slide is
 
 
-def main() -> None:
-    parser = cli.parser_for(__doc__)
-    parser.add_argument("--use", choices=["detections", "annotations"], default="detections", help="what to measure")
-    signal_help = "liver: H, E, DAB, fat, density, red, green or blue; a sheet's signal column comes first"
-    parser.add_argument("--signal", nargs="+", default=[], metavar="NAME", help=signal_help)
-    args = parser.parse_args()
+def main(args: Namespace) -> None:
     run = Run(args.run)
     study, signals = run.study(), signal_names(" ".join(args.signal))
     sources = Sources(run, study, run.entries(), args.use)
     if signals and not (isinstance(study, BoxStudy) and study.zonation):
         raise InputError(f"--signal is for zonation, which the study {study.name} does not have")
-    results: dict[str, Measured] = {}
 
-    def measure(entry: Entry) -> str:
+    def measure(entry: Entry) -> Measured:
         with open_slide(entry) as slide:
             if isinstance(study, MaskStudy):
-                results[entry.name] = (marker if entry.reference else compartments)(sources, study, entry, slide)
-            elif study.zonation:
-                results[entry.name] = zonation(sources, study.zonation, entry, slide, signals)
-            else:
-                results[entry.name] = objects(sources, study, entry, slide)
-        return results[entry.name].summary
+                return (marker if entry.reference else compartments)(sources, study, entry, slide)
+            if study.zonation:
+                return zonation(sources, study.zonation, entry, slide, signals)
+            return objects(sources, study, entry, slide)
 
-    entries = sources.measurable()
-    failed = cli.for_each_slide(entries, measure)
-    if results:
-        report = save_applications(sources, results, [entry.name for entry in failed])
-        print(f"the tables are in {run.folder / 'applications'}; the report is {report}")
-    cli.exit_if_any(failed, len(entries))
+    jobs = Jobs(run, sources.entries, args.scheduler)
+    if results := jobs.for_each(sources.measurable(), measure):
+        report = save_applications(sources, results, [entry.name for entry in jobs.failed])
+        say(f"the tables are in {run.folder / 'applications'}; the report is {report}")
+    jobs.exit_if_any_failed()
 
 
 def objects(sources: Sources, study: BoxStudy, entry: Entry, slide: Slide) -> Measured:
@@ -161,5 +164,4 @@ def marker(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Me
     return Measured(summary, {"markers": table}, outline_picture(slide, {FOUND: np.array(outlines_l0, object)}))
 
 
-if __name__ == "__main__":
-    cli.run_step(main)
+cli.run_step(main, OPTIONS)

@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,czi,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,czi,cluster,dev]'
 	touch $@
 
 demo: install

@@ -10,29 +10,35 @@ Each repeat is a run of its own in RUN/experiments, taken through steps 2 to 5. 
 command goes on. Several --vary give every combination.
 """
 
+from argparse import Namespace
+
+from lib import cli
+
+parser = cli.parser_for(__doc__)
+parser.add_argument("--folds", type=int, metavar="K", help="deal the cases into K groups, and test on each in turn")
+vary_help = "a key of the study, tile_um, train_slides or train_on.COLUMN; then its values"
+parser.add_argument("--vary", nargs="+", action="append", default=[], metavar=("SETTING", "VALUE"), help=vary_help)
+parser.add_argument("--minutes", type=cli.positive_number, metavar="N", help="for each training")
+OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
+
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 
-from lib import cli
 from lib.errors import InputError
 from lib.experiments.tables import experiment_plot, summary_table, trial_table
 from lib.experiments.trials import plan_trials, set_up
 from lib.files import write_bytes, write_table
 from lib.labelling import is_labelled
+from lib.messages import say
 from lib.run import Run
 
 STEPS = ("02_register.py", "03_train.py", "04_detect.py", "05_evaluate.py")
 
 
-def main() -> None:
-    parser = cli.parser_for(__doc__)
-    parser.add_argument("--folds", type=int)
-    parser.add_argument("--vary", nargs="+", action="append", default=[])
-    parser.add_argument("--minutes", type=cli.positive_number)
-    args = parser.parse_args()
+def main(args: Namespace) -> None:
     parent = Run(args.run)
     study, entries = parent.study(), parent.entries()
     varied = {key: list(dict.fromkeys(values)) for key, *values in args.vary}
@@ -45,7 +51,7 @@ def main() -> None:
     trials = plan_trials(study, entries, labelled, varied, args.folds)
     tables = []
     for number, trial in enumerate(trials, 1):
-        print(f"\n{number} of {len(trials)}: {trial.name}", flush=True)
+        say(f"\n{number} of {len(trials)}: {trial.name}")
         set_up(trial, parent, run := Run(folder / trial.name))
         for step in STEPS:
             if subprocess.run([sys.executable, Path(__file__).with_name(step), run.folder], check=False).returncode:
@@ -57,11 +63,10 @@ def main() -> None:
     write_table(folder / "trials.csv", results)
     write_table(folder / "summary.csv", summary)
     write_bytes(folder / "summary.png", experiment_plot(results, summary))
-    print(f"\n{summary.drop(columns='slides_seen_in_training').to_string(index=False)}")
+    say(f"\n{summary.drop(columns='slides_seen_in_training').to_string(index=False)}")
     if summary["slides_seen_in_training"].any():
-        print("these are no fair scores: the models that training started from had seen some of the test slides")
-    print(f"the tables and the plot are in {folder}")
+        say("these are no fair scores: the models that training started from had seen some of the test slides")
+    say(f"the tables and the plot are in {folder}")
 
 
-if __name__ == "__main__":
-    cli.run_step(main)
+cli.run_step(main, OPTIONS)

@@ -1,21 +1,23 @@
-"""What every script does at the command line."""
+"""What every script does at the command line. It loads nothing slow, so that --help answers at once."""
 
 import argparse
 import io
 import math
+import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
-import cv2
-import shapely
-
 from .errors import InputError
-from .sheet import Entry
+from .messages import in_users_words
 
 
 def parser_for(script_doc: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=script_doc, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        in_users_words(Path(sys.argv[0]).name),
+        description=in_users_words(script_doc),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("run", metavar="RUN", type=Path, help="the folder that holds this run's results")
     return parser
 
@@ -27,6 +29,10 @@ def add_slide_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mpp", type=positive_number, metavar="X", help=mpp_help)
 
 
+def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, to do the slides there")
+
+
 def positive_number(text: str) -> float:
     number = float(text.replace(",", "."))
     if not 0 < number < math.inf:
@@ -34,36 +40,23 @@ def positive_number(text: str) -> float:
     return number
 
 
-def run_step(main: Callable[[], None]) -> None:
+def run_step(main: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> None:
     """Run a script's `main`. What the user can put right ends it with one line, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every console can show µ
+    if getattr(args, "scheduler", None):  # workers have working folders of their own
+        args = argparse.Namespace(**{name: _absolute(value) for name, value in vars(args).items()})
     try:
-        main()
+        main(args)
     except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(in_users_words(f"error: {error}"))
     except KeyboardInterrupt:
-        print("stopped; the same command goes on from here", file=sys.stderr)
-        sys.exit(130)
+        sys.stdout.flush()
+        print("stopped; the same command goes on from here", file=sys.stderr, flush=True)
+        os._exit(130)  # without waiting for the slides under way, whose files are whole or absent
 
 
-def for_each_slide(entries: Iterable[Entry], work: Callable[[Entry], str]) -> list[Entry]:
-    """Print the line that `work` returns for each slide. A bad slide fails alone, and is returned."""
-    failed = []
-    for entry in entries:
-        try:
-            print(f"{entry.name}: {work(entry)}", flush=True)
-        except InputError as error:
-            about = "" if entry.slide.stem in str(error) or entry.name in str(error) else f"{entry.name}: "
-            print(f"error: {about}{error}", file=sys.stderr, flush=True)
-            failed.append(entry)
-        except (cv2.error, shapely.errors.ShapelyError, MemoryError) as error:
-            print(f"error: {entry.name}: {type(error).__name__}: {' '.join(str(error).split())}", file=sys.stderr)
-            failed.append(entry)
-    return failed
-
-
-def exit_if_any(failed: list[Entry], total: int) -> None:
-    if failed:
-        names = ", ".join(entry.name for entry in failed)
-        sys.exit(f"{len(failed)} of {total} slides failed: {names}" if total > 1 else 1)
+def _absolute(value: object) -> object:
+    if isinstance(value, list):
+        return [_absolute(each) for each in value]
+    return value.absolute() if isinstance(value, Path) else value

@@ -1,14 +1,13 @@
 """Running a detector over a whole slide."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
 
 from .boxes import Boxes, iou
 from .merging import merge_by_interior, merge_by_union, merge_scales, merge_windows, without_repeats
-from .parallel import CORE_COUNT
+from .parallel import TilePool
 from .slides import Slide
 from .study import BoxStudy
 from .tiling import STRIDE_PX, Window, windows_over
@@ -84,8 +83,7 @@ def _detect_at(
     window_px, overlap_px = (round(um * zoom / scan_mpp) for um in (study.tiling.window_um, study.tiling.overlap_um))
     merge = {"whole": merge_windows, "interior": merge_by_interior, "union": merge_by_union}[study.tiling.merging]
     windows = windows_over(near_tissue, TISSUE_MPP / scan_mpp, window_px, overlap_px, shift_px)
-    pool = ThreadPoolExecutor(CORE_COUNT)
-    try:
+    with TilePool() as pool:
         found = merge(windows, list(pool.map(scan, windows)))
         found = found[found.sizes.max(axis=1) >= FAR_OBJECT_PX] if zoom > 1 else found
         found = found.at(found.xyxy + np.tile(origin_px, 2))
@@ -95,8 +93,6 @@ def _detect_at(
             is_doubtful = (found.scores > DOUBTFUL_SCORES[0]) & (found.scores < DOUBTFUL_SCORES[1])
             settled = pool.map(settle, [found[[index]] for index in np.flatnonzero(is_doubtful).tolist()])
             found = without_repeats(Boxes.join([found[~is_doubtful], *settled]))
-    finally:
-        pool.shutdown(cancel_futures=True)
     return found
 
 

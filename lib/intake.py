@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +19,11 @@ from .study import MaskStudy, Study
 from .tissue import TISSUE_MPP, disc
 
 LUMEN_RADIUS_UM = 100  # the centre of a gland may be glass
+
+
+class Prepared(NamedTuple):
+    summary: str
+    label_names: set[str]
 
 
 def settle_scale(entry: Entry, slide: Slide) -> str:

@@ -9,6 +9,7 @@ from .annotations.geojson import read_geojson
 from .annotations.shapes import BORDER, EVERYWHERE, IGNORE, Annotation, Labels, union_of
 from .epithelium.restains import current_mask, gives_mask, restain_of
 from .errors import InputError
+from .messages import say
 from .opening import open_slide
 from .registration.store import pair_of, parts_of
 from .run import Run
@@ -51,7 +52,7 @@ def labels_of(run: Run, entry: Entry, entries: list[Entry], study: Study) -> Lab
         return labels
     pair = pair_of(run, entries, restain)
     if all(part.status() != "not registered" and not gives_mask(part) for part in parts_of(run, pair)):
-        print(f"{entry.name} is left out: its re-stain {restain.name} could not be registered")
+        say(f"{entry.name} is left out: its re-stain {restain.name} could not be registered")
         return Labels.of([Annotation(IGNORE, EVERYWHERE)], study.classes)
     if current_mask(run, pair, study) is None or entry.mpp is None:
         raise InputError(f"{restain.name} has given no mask yet, or has changed since: run 02_register.py first")

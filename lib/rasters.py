@@ -80,6 +80,11 @@ def traced(mask: Any, tolerance_px: float = 0.5) -> Iterator[shapely.Polygon]:
     yield from _simplified(waiting, tolerance_px)
 
 
+def traced_l0(mask: Any, l0_per_px: float, tolerance_px: float = 0.5) -> np.ndarray:
+    """All of a mask's outlines at once, in level-0 pixels."""
+    return np.array([scaled(outline, l0_per_px) for outline in traced(mask, tolerance_px)], object)
+
+
 def outlines_of(mask: np.ndarray, tolerance_px: float = 0.5) -> np.ndarray:
     """A polygon, with its holes, for each piece of a mask. Edges run between the true and the false pixels."""
     (polygons,) = bands_of(np.pad(mask > 0, 1), np.array([0.51, 2]), tolerance_px)  # 0.51: corners do not touch

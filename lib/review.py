@@ -13,6 +13,7 @@ from .annotations.shapes import Annotation, name_key
 from .boxes import Boxes, iou
 from .errors import InputError
 from .files import write_bytes
+from .messages import say
 from .metrics import Comparison
 from .opening import open_slide
 from .rasters import scaled
@@ -56,7 +57,7 @@ def write_review(run: Run, entry: Entry, study: Study, mistakes: Mistakes) -> No
     """All of the slide's labels and its false alarms. A review that has been begun is left as it is."""
     path = run.path("review", entry, ".geojson")
     if run.is_edited(path) or path.resolve() == entry.annotations:
-        print(f"{path} has your corrections: take them with 01_prepare_data.py {run.folder} --corrections")
+        say(f"{path} has your corrections: take them with 01_prepare_data.py {run.folder} --corrections")
         return
     (alarms, misses), (alarm_titles, miss_titles) = mistakes, mistakes.titles()
     missed = {
@@ -87,7 +88,7 @@ def take_corrections(run: Run, entries: list[Entry], study: Study) -> None:
         if run.is_edited(reviews[each.name]) and reviews[each.name].resolve() != each.annotations
     ]
     if not edited:
-        print(f"no file in {run.folder / 'review'} has been edited, so there are no corrections to take")
+        say(f"no file in {run.folder / 'review'} has been edited, so there are no corrections to take")
     for entry, labels in [(entry, _corrected_labels(run, entry, study)) for entry in edited]:
         before, after = (Counter(each.name for each in some) for some in (run.annotations(entry), labels))
         if entry.label_corner == "canvas":
@@ -99,7 +100,7 @@ def take_corrections(run: Run, entries: list[Entry], study: Study) -> None:
         run.save_entries(entries)
         reviews[entry.name].unlink()
         changes = ", ".join(f"{before[name]} {name} before, {after[name]} now" for name in study.classes)
-        print(f"{entry.name}: {changes}; its labels are {entry.annotations}")
+        say(f"{entry.name}: {changes}; its labels are {entry.annotations}")
 
 
 def _corrected_labels(run: Run, entry: Entry, study: Study) -> list[Annotation]:

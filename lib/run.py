@@ -13,6 +13,7 @@ from .annotations.shapes import Annotation
 from .cohort import merged
 from .errors import InputError
 from .files import file_digest, fingerprint, write_bytes
+from .messages import say
 from .sheet import COLUMNS, Entry, read_sheet, write_sheet
 from .study import Study, load_study
 
@@ -84,7 +85,7 @@ class Run:
             kept = self.folder / "replaced" / path.relative_to(self.folder)
             kept = kept.with_stem(f"{path.stem}.{fingerprint(path.read_bytes())[:6]}")
             write_bytes(kept, path.read_bytes())
-            print(f"{path} had been edited, and is written anew; your version is now {kept}")
+            say(f"{path} had been edited, and is written anew; your version is now {kept}")
         # Until the new receipt is there, whatever the file holds is ours: a kill must not make it look edited.
         write_bytes(receipt := self._receipt_path(path), BEING_WRITTEN.encode())
         yield

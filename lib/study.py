@@ -1,6 +1,7 @@
 """A study's settings: read from a TOML file in data/, or the user's own, and checked."""
 
 import tomllib
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -242,7 +243,7 @@ def load_study(name_or_path: str | Path, recipe: str | None = None) -> Study:
     if not path.is_file():
         raise InputError(f"no study '{name_or_path}': name one of {', '.join(built_in_studies())}, or a TOML file")
     try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
+        values = dict(_parsed(path.read_text("utf-8-sig")))
         recipes = msgspec.convert(values.pop("recipes", {}), dict[str, dict[str, Any]])
         known = {values.get("recipe", DEFAULT_RECIPE): {}, **recipes}
         if recipe is not None:
@@ -252,6 +253,9 @@ def load_study(name_or_path: str | Path, recipe: str | None = None) -> Study:
         return msgspec.convert(values, kind_of(values))
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from error
+
+
+_parsed = lru_cache(maxsize=4)(tomllib.loads)  # a run's study is read again for every slide
 
 
 def changed(study: Study, settings: dict[str, Any]) -> Study:

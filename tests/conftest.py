@@ -32,6 +32,10 @@ def brief_study(folder, name, recipe=None, **changes):
     return folder / "brief.toml"
 
 
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def by_iou(min_iou):
     return Scoring(0.5, "iou", min_iou)
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT, step
+from conftest import command, contents, step
 
 from lib.phantoms.kidney import write_kidneys
 from lib.phantoms.liver import write_livers
@@ -31,15 +31,10 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 def struck(how, moment, number, *args):
-    (script,) = ROOT.glob(f"0{number}_*.py")
-    command = [sys.executable, "-c", STRIKER, how, str(moment), script, *args]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    arguments = [sys.executable, "-c", STRIKER, how, str(moment), *command(number, *args)[1:]]
+    result = subprocess.run(arguments, capture_output=True, text=True, check=False)
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == (-9 if how == "kill" else 1), f"step {number} ended before its file {moment}"
-
-
-def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def check(tmp_path, steps):

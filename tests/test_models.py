@@ -16,7 +16,7 @@ from lib.metrics import match_boxes
 from lib.models import rcnn
 from lib.models.export import to_int8, to_onnx
 from lib.models.losses import Batch, detector_loss
-from lib.models.runtime import onnx_predict
+from lib.models.runtime import Predictor
 from lib.models.trainer import DetectorTrainer
 from lib.models.training import train
 from lib.phantoms.drawing import write_pyramid
@@ -92,7 +92,7 @@ def test_training_resumes_where_it_stopped_and_learns(trained, unseen):
 @pytest.mark.parametrize("size", [(768, 1024), (400, 656)])
 def test_onnx_and_tensorflow_give_the_same_boxes(trained, exported, unseen, size):
     rgb = np.ascontiguousarray(unseen[0][: size[0], : size[1]])
-    expected, actual = trained[0].predict(rgb), onnx_predict(exported)(rgb)
+    expected, actual = trained[0].predict(rgb), Predictor(exported)(rgb)
     assert len(expected) >= 2
     assert actual.xyxy == pytest.approx(expected.xyxy, abs=0.02)
     assert actual.scores == pytest.approx(expected.scores, abs=1e-3)
@@ -100,18 +100,18 @@ def test_onnx_and_tensorflow_give_the_same_boxes(trained, exported, unseen, size
 
 def test_int8_keeps_the_boxes_in_under_5_mb(trained, exported, sampler, unseen):
     model = to_int8(exported, [crop.rgb for _ in range(4) for crop in sampler.batch()])
-    expected, actual = trained[0].predict(unseen[0]), onnx_predict(model)(unseen[0])
+    expected, actual = trained[0].predict(unseen[0]), Predictor(model)(unseen[0])
     best = expected[np.argsort(-expected.scores)[:8]]
     partners = match_boxes(best, actual, by_iou(0.5))
     assert min(partners) >= 0
     assert actual.scores[partners] == pytest.approx(best.scores, abs=0.15)
     assert len(model) < 5e6
-    assert len(onnx_predict(model)(np.full((16, 16, 3), 255, np.uint8))) == 0
+    assert len(Predictor(model)(np.full((16, 16, 3), 255, np.uint8))) == 0
 
 
 def test_a_window_has_no_limit_on_its_boxes(exported, unseen):
     x, y = unseen[1].centres[0].astype(int)
-    found = onnx_predict(exported)(np.tile(unseen[0][y - 48 : y + 48, x - 48 : x + 48], (13, 13, 1)))
+    found = Predictor(exported)(np.tile(unseen[0][y - 48 : y + 48, x - 48 : x + 48], (13, 13, 1)))
     assert len(found) >= 150
 
 

@@ -4,12 +4,11 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, brief_study, step
+from conftest import brief_study, command, step
 from PIL import Image
 from test_interruptions import struck
 
@@ -172,9 +171,9 @@ def test_a_bad_slide_fails_alone(tmp_path, slides):
 
 
 def test_detection_loads_no_tensorflow(tmp_path, slides):
-    command = [sys.executable, ROOT / "04_detect.py", tmp_path, *SHIPPED, "--slides", slides / "phantom_01.tif"]
+    arguments = command(4, tmp_path, *SHIPPED, "--slides", slides / "phantom_01.tif")
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    imports = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+    imports = subprocess.run(arguments, env=environment, capture_output=True, text=True, check=True).stderr
     assert "onnxruntime" in imports
     assert "tensorflow" not in imports
     assert "huggingface" not in imports
@@ -196,3 +195,12 @@ def test_labels_imported_by_an_earlier_version_keep_their_bytes(run):
         path.write_text(earlier := json.dumps(json.loads(path.read_text())))
     step(1, run)
     assert path.read_text() == earlier
+
+
+@pytest.mark.parametrize("number", [1, 2, 3, 4, 5, 6, "experiment"])
+def test_help_loads_no_heavy_library(number):
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    result = subprocess.run(command(number, "--help"), env=environment, capture_output=True, text=True, check=True)
+    assert "RUN" in result.stdout
+    assert "argparse" in result.stderr
+    assert "numpy" not in result.stderr

@@ -1,13 +1,17 @@
+from contextlib import closing
+
 import numpy as np
 import openslide
 import pytest
 import tifffile
+from conftest import real_data
 from PIL import Image
 from slide_files import write_czi, write_mirax, write_ome
 
 from lib.errors import InputError
 from lib.phantoms.drawing import write_pyramid
 from lib.slides import Slide
+from lib.slides.jpeg_tiles import JpegTiles
 
 
 def with_square():
@@ -167,3 +171,24 @@ def test_a_bad_tile_is_located(tmp_path):
         file.write(bytes(99))
     with pytest.raises(InputError, match="from x 2048, y 0 on"), Slide(path) as slide:
         slide.overview(1.0)
+
+
+@pytest.mark.parametrize("colours", ["ycbcr", "rgb"])
+def test_jpeg_tiles_read_directly_are_openslides(tmp_path, kidney, colours):
+    path, arguments = tmp_path / "a.tif", {"outcolorspace": colours}
+    tifffile.imwrite(path, kidney[0], tile=(240, 240), compression="jpeg", compressionargs=arguments, metadata=None)
+    assert_tiles_are_openslides(path, (230, 100, 1200, 1000))
+
+
+def test_a_real_svs_read_directly_is_openslides():
+    paths = [path for path in real_data("formats").rglob("*.svs") if JpegTiles(path).levels]
+    assert paths
+    for path in paths:
+        width, height = max(JpegTiles(path).levels)
+        assert_tiles_are_openslides(path, (width // 3, height // 3, min(width, 2500), min(height, 2500)))
+
+
+def assert_tiles_are_openslides(path, box):
+    with openslide.OpenSlide(path) as slide, closing(JpegTiles(path)) as tiles:
+        expected = np.asarray(slide.read_region(box[:2], 0, (box[2] - box[0], box[3] - box[1])))[..., :3]
+        assert np.abs(tiles.read(slide.dimensions, box).astype(int) - expected).max() <= 1

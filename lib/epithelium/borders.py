@@ -10,7 +10,7 @@ from ..annotations.shapes import BORDER, union_of
 from ..mask_metrics import border_distances
 from ..opening import open_slide
 from ..pyramids import mask_from
-from ..rasters import scaled, traced
+from ..rasters import traced_l0
 from ..registration.store import METHODS, Pair, parts_of
 from ..run import Run
 from ..study import MaskStudy
@@ -41,7 +41,7 @@ def border_rows(run: Run, pair: Pair, study: MaskStudy) -> Iterator[dict[str, ob
                 mask = mask_from(
                     (each[:2] for each in near.masks(threshold, study.restaining)), fixed.size_at(scans.mpp)
                 )
-                outlines_l0 = scaled(np.array([*traced(mask)], object), near.l0_per_px)
+                outlines_l0 = traced_l0(mask, near.l0_per_px)
                 errors_um = border_distances(shapely.get_coordinates(inside_l0), outlines_l0) * fixed.mpp
                 yield {
                     "slide": pair.fixed.name,

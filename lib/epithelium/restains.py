@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
-import numpy as np
 import shapely
 
 from ..annotations.geojson import write_geojson
@@ -13,8 +12,8 @@ from ..errors import InputError
 from ..files import fingerprint, write_bytes
 from ..opening import open_slide
 from ..pyramids import add_block, empty_mask, write_label_pyramid
-from ..rasters import scaled, traced
-from ..registration.store import MIN_CLOSE_QUALITY, Method, Pair, parts_of
+from ..rasters import traced_l0
+from ..registration.store import Method, Pair, parts_of
 from ..report.overlays import HIT, MISS, outline_picture
 from ..run import Run
 from ..sheet import Entry
@@ -46,8 +45,8 @@ def restain_of(entry: Entry, entries: Sequence[Entry], study: Study) -> Entry | 
 
 def gives_mask(part: Pair) -> bool:
     """A section's own re-stain matches it far better than the least that passes for a distant section."""
-    record = part.current_record() if part.is_registered() else None
-    return record is not None and (record.quality.method != "whole tissue" or record.quality.score >= MIN_CLOSE_QUALITY)
+    record = part.current_record() if part.is_present() else None
+    return record is not None and record.quality.is_close()
 
 
 def aligned_part(
@@ -90,8 +89,8 @@ def make_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord:
         write_label_pyramid(pair.folder / "mask.ome.tif", mask, scans.mpp)
 
         l0_per_px = scans.mpp / fixed.mpp
-        outlines_l0 = scaled(np.array([*traced(mask)], object), l0_per_px)
-        lost_l0 = scaled(np.array([*traced(lost, 2)], object), l0_per_px)
+        outlines_l0 = traced_l0(mask, l0_per_px)
+        lost_l0 = traced_l0(lost, l0_per_px, 2)
         frames = [Annotation(REGION, region) for region in regions_l0 if region.area]
         frames = frames or [Annotation(IGNORE, shapely.box(0, 0, *fixed.size_l0))]
         frames += [Annotation(IGNORE, shape) for shape in lost_l0]

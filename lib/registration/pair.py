@@ -1,6 +1,5 @@
 """Registering one pair of slides, from the first guess to the verdict."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ..affine import apply_affine
-from ..parallel import CORE_COUNT
+from ..parallel import TilePool
 from ..slides import Slide
 from ..stains import Stains
 from .guides import transform_through
@@ -18,6 +17,7 @@ from .views import View
 from .whole_tissue import deform, find_starts
 
 MIN_QUALITY = 2.7  # unrelated sections score 0 to 2, and seldom up to 2.5
+MIN_CLOSE_QUALITY = 6  # of a re-stain or a close neighbour; distant sections pass with less
 MAX_NUCLEI_MPP = 1.05  # coarser slides do not resolve nuclei
 MAX_GUIDE_DRIFT = 0.02  # of the section's size
 
@@ -32,6 +32,9 @@ class Quality(msgspec.Struct, kw_only=True, omit_defaults=True):
     nucleus_paired_share: float | None = None
     nucleus_residual_um: float | None = None
     stains: list[str] = []
+
+    def is_close(self) -> bool:
+        return self.status != "failed" and (self.method != "whole tissue" or self.score >= MIN_CLOSE_QUALITY)
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def register_pair(
     stains: tuple[Stains | None, Stains | None] = (None, None),
 ) -> Registration:
     """`guides_l0` are a few points of the fixed slide and the same points of the moving one, to start from."""
-    with ThreadPoolExecutor(CORE_COUNT) as pool:
+    with TilePool() as pool:
         fixed_view, moving_view = pool.map(View.of, (fixed, moving))
         frames = fixed_view.to_l0, moving_view.to_l0
 

@@ -12,6 +12,7 @@ from ..affine import scaling
 from ..annotations.points import read_points, write_points
 from ..errors import InputError
 from ..files import file_digest, fingerprint, write_bytes
+from ..messages import say
 from ..report.alignment import alignment_pictures
 from ..run import Run
 from ..sheet import Entry
@@ -26,7 +27,6 @@ from .views import NoTissueError
 PointKind = Literal["guides", "landmarks"]
 Method = Literal["nuclei", "whole tissue"]
 METHODS: tuple[Method, ...] = ("nuclei", "whole tissue")
-MIN_CLOSE_QUALITY = 6  # of a re-stain or a close neighbour; distant sections pass with less
 SIDES = ("fixed", "moving")
 
 
@@ -71,17 +71,16 @@ class Pair:
             if not self.core:
                 raise
             return self._save_record(Quality(status="failed", score=0.0, method="whole tissue"), fixed.size_l0)
-        if (
-            self.core
-            and registration.quality.method == "whole tissue"
-            and registration.quality.score < MIN_CLOSE_QUALITY
-        ):
+        if self.core and not registration.quality.is_close():
             # An array offers many chances of a wrong match, and its cores are cut from one section or from close ones.
             registration.quality.status = "failed"
         return self._save(registration, [scaling(1, slide.corner_l0) for slide in slides], fixed.size_l0)
 
+    def is_present(self) -> bool:
+        return not self.core or bool(self.core.moving_l0)
+
     def status(self) -> str:
-        if self.core and not self.core.moving_l0:
+        if not self.is_present():
             return "lost"
         return record.quality.status if (record := self.current_record()) else "not registered"
 
@@ -97,7 +96,7 @@ class Pair:
             affine_through(fixed_xy_l0, moving_xy_l0)
         elif len(fixed_xy_l0) != len(moving_xy_l0):
             counts = f"{len(fixed_xy_l0)} and {len(moving_xy_l0)}"
-            print(f"{self.moving.name}: {counts} landmarks; they pair row by row, so only the last may be missing")
+            say(f"{self.moving.name}: {counts} landmarks; they pair row by row, so only the last may be missing")
         for path, xy in zip(self._point_paths(kind), (fixed_xy_l0, moving_xy_l0), strict=True):
             write_points(path, xy)
 

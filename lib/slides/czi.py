@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError
-from .pixels import Box, as_image, full_scale
+from ..tiling import Tile
+from .pixels import as_image, full_scale
 
 LEVEL_COUNT = 8  # the library finds the stored level for any zoom
 MAX_FIELD_PX = 2**27  # smaller images may have no pyramid, and the library would then pick pixels, not average them
@@ -36,7 +37,7 @@ class CziFile:
         if self._reader.pixel_types[self._channels[0]] not in ("Bgr24", "Gray8"):
             self._white = full_scale(self._values((0, 0, width, height), min(1, 1024 / max(width, height)), 0))
 
-    def read(self, level: int, box: Box, bin_px: int) -> Image.Image:
+    def read(self, level: int, box: Tile, bin_px: int) -> Image.Image:
         x0, y0, x1, y1 = (side * 2**level for side in box)
         values = self._values((x0, y0, x1 - x0, y1 - y0), 0.5**level, float(self._is_colour))
         return as_image(values, self._white).reduce(bin_px)
@@ -44,7 +45,7 @@ class CziFile:
     def close(self) -> None:
         self._reader.close()
 
-    def _values(self, xywh: Box, zoom: float, background: float) -> np.ndarray:
+    def _values(self, xywh: Tile, zoom: float, background: float) -> np.ndarray:
         roi = (self._x + xywh[0], self._y + xywh[1], *xywh[2:])
         if self._is_colour:
             return cv2.cvtColor(

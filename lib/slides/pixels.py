@@ -2,10 +2,11 @@
 
 from typing import Protocol
 
+import cv2
 import numpy as np
 from PIL import Image
 
-Box = tuple[int, int, int, int]  # left, top, right, bottom, in the pixels of one level
+from ..tiling import Tile
 
 
 class SlideFile(Protocol):
@@ -13,10 +14,20 @@ class SlideFile(Protocol):
     downsamples: list[float]
     mpp_xy: list[float | None]
 
-    def read(self, level: int, box: Box, bin_px: int) -> Image.Image | np.ndarray:
-        """8-bit RGB, with each square of `bin_px` averaged."""
+    def read(self, level: int, box: Tile, bin_px: int) -> Image.Image | np.ndarray:
+        """8-bit RGB of a box in the level's own pixels, with each square of `bin_px` averaged."""
 
     def close(self) -> None: ...
+
+
+def binned(pixels: np.ndarray, bin_px: int) -> np.ndarray:
+    """Each square of `bin_px` averaged. The last row and column fill up the squares that they begin."""
+    if bin_px == 1:
+        return pixels
+    below, right = (-side % bin_px for side in pixels.shape[:2])
+    if below or right:
+        pixels = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_REPLICATE)
+    return cv2.resize(pixels, (pixels.shape[1] // bin_px, pixels.shape[0] // bin_px), interpolation=cv2.INTER_AREA)
 
 
 def flattened(image: Image.Image, background: str) -> Image.Image:

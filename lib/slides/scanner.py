@@ -7,7 +7,9 @@ import numpy as np
 import openslide
 from PIL import Image
 
-from .pixels import Box, flattened
+from ..tiling import Tile
+from .jpeg_tiles import JpegTiles
+from .pixels import binned, flattened
 
 
 class ScannerFile:
@@ -25,16 +27,21 @@ class ScannerFile:
         )
         self.downsamples = list(self._slide.level_downsamples)
         self.mpp_xy = [float(properties.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy"]
+        self._tiles = JpegTiles(path) if properties["openslide.vendor"] in ("aperio", "generic-tiff") else None
 
-    def read(self, level: int, box: Box, bin_px: int) -> Image.Image | np.ndarray:
+    def read(self, level: int, box: Tile, bin_px: int) -> Image.Image | np.ndarray:
+        if self._tiles and (size_px := self._slide.level_dimensions[level]) in self._tiles.levels:
+            return binned(self._tiles.read(size_px, box), bin_px)
         x, y = (origin + round(box[axis] * self.downsamples[level]) for axis, origin in enumerate(self.origin_l0))
         region = self._slide.read_region((x, y), level, (box[2] - box[0], box[3] - box[1]))
-        if bin_px == 1 and cv2.extractChannel(rgba := np.asarray(region), 3).all():
-            return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)  # several times as fast as Pillow
+        if cv2.extractChannel(rgba := np.asarray(region), 3).all():
+            return cv2.cvtColor(binned(rgba, bin_px), cv2.COLOR_RGBA2RGB)  # several times as fast as Pillow
         return flattened(region, self._background).reduce(bin_px)
 
     def close(self) -> None:
         self._slide.close()
+        if self._tiles:
+            self._tiles.close()
 
 
 def dicom_series(path: Path) -> str | None:

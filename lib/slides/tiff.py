@@ -6,7 +6,8 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from .pixels import Box, as_image, full_scale
+from ..tiling import Tile
+from .pixels import as_image, full_scale
 
 UM_PER_UNIT = {"µm": 1, "μm": 1, "um": 1, "micron": 1, r"\u00B5m": 1, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
@@ -43,7 +44,7 @@ class TiffFile:
             step = 1 + max(widths[-1], heights[-1]) // 4096
             self._white = full_scale(self._values(-1, np.s_[::step], np.s_[::step]))
 
-    def read(self, level: int, box: Box, bin_px: int) -> Image.Image:
+    def read(self, level: int, box: Tile, bin_px: int) -> Image.Image:
         values = self._values(level, np.s_[box[0] : box[2]], np.s_[box[1] : box[3]])
         if self._page.photometric == tifffile.PHOTOMETRIC.PALETTE and self._page.colormap is not None:
             values = (self._page.colormap.T // 257).astype(np.uint8)[values[..., 0]]

@@ -15,7 +15,7 @@ from PIL import Image
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from lib.detection import detect_slide
 from lib.models.card import find_model, load_model
-from lib.models.runtime import onnx_predict
+from lib.models.runtime import Predictor
 from lib.sheet import read_sheet
 from lib.slides import Slide
 from lib.tissue import TISSUE_MPP, tissue_mask
@@ -26,9 +26,7 @@ MODEL, CARD = load_model(find_model("glomeruli"))
 def detect(path, mpp, shift_px=0):
     with Slide(path, mpp, CARD.study.mpp) as slide:
         overview = slide.overview(TISSUE_MPP)
-        found = detect_slide(
-            slide, overview, tissue_mask(overview, TISSUE_MPP), onnx_predict(MODEL), CARD.study, shift_px
-        )
+        found = detect_slide(slide, overview, tissue_mask(overview, TISSUE_MPP), Predictor(MODEL), CARD.study, shift_px)
     return found[found.scores >= CARD.threshold]
 
 

@@ -21,7 +21,7 @@ from lib.annotations.shapes import Labels, object_outline
 from lib.detection import detect_slide
 from lib.metrics import Comparison, precision_recall_f1
 from lib.models.card import load_model
-from lib.models.runtime import onnx_predict
+from lib.models.runtime import Predictor
 from lib.phantoms.drawing import write_pyramid
 from lib.rasters import rasterise
 from lib.run import Run
@@ -86,7 +86,7 @@ def main():
     def counts(path, mpp, labels):
         with Slide(path, mpp) as slide:
             overview = slide.overview(TISSUE_MPP)
-            found = detect_slide(slide, overview, tissue_mask(overview, TISSUE_MPP), onnx_predict(model), study)
+            found = detect_slide(slide, overview, tissue_mask(overview, TISSUE_MPP), Predictor(model), study)
         comparison = Comparison.of(found[found.scores >= card.threshold], labels, study.scoring)
         return np.array([comparison.matches(index).counts() for index in range(len(study.classes))])
 

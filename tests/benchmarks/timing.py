@@ -4,20 +4,22 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 
 
-def run_once(command):
+def run_once(command, stdout_path=os.devnull):
     """Seconds and peak MB of one process."""
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    if status:
-        sys.exit(f"failed: {' '.join(map(str, command))}")
+    with Path(stdout_path).open("wb") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        process = subprocess.Popen(command, stdout=stdout, stderr=stderr)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            stderr.seek(0)
+            sys.exit(f"failed: {' '.join(map(str, command))}\n{stderr.read()[-2000:]}")
     return time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
@@ -33,6 +35,18 @@ def side_by_side(makers, repeats):
 def print_ratios(results):
     for name, (seconds, megabytes) in results.items():
         print(f"{name:>14}: {seconds:6.2f} s, {megabytes:5.0f} MB, {seconds / results['histoscout'][0]:.1f} x")
+
+
+def time_detection(model, slide, mpp):
+    """Step 04's seconds; those less its start-up, which a blank image of 64 px takes; its peak MB; what it printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        blank, printed = Path(folder, "blank.ppm"), Path(folder, "printed.txt")
+        blank.write_bytes(b"P6 64 64 255 " + b"\xff" * 64 * 64 * 3)
+        (start_up, _), (seconds, peak_mb) = (
+            run_once(script(4, tempfile.mkdtemp(dir=folder), "--model", model, "--slides", each, "--mpp", mpp), printed)
+            for each in (blank, slide)
+        )
+        return seconds, seconds - start_up, peak_mb, printed.read_text("utf-8")
 
 
 def script(number, *args):
