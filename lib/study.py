@@ -23,6 +23,10 @@ Name = Annotated[str, Meta(pattern=r"\S")]
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A study file, or a part of one. The files in data/ explain every key."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """msgspec knows a default by its identity, which plain pickling loses: digests would differ on a cluster."""
+        return msgspec.convert, (msgspec.to_builtins(self), type(self))
+
 
 class Table(Settings, frozen=True, omit_defaults=True):
     """Keys at their default are not stored, so that a new key leaves the digests of stored runs as they are."""
@@ -79,6 +83,7 @@ class Descent(Table, frozen=True, kw_only=True):
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     epochs: Annotated[int, Meta(ge=0)] = 0
     warm_up: Share = 0.03
+    warm_up_steps: Annotated[int, Meta(ge=0)] = 0
     decay: Literal["cosine", "drops", "plateau"] = "cosine"
     drops: tuple[Count, ...] = ()
     keep: Literal["last", "best"] = "last"
@@ -237,13 +242,15 @@ def built_in_studies() -> list[str]:
 
 
 def load_study(name_or_path: str | Path, recipe: str | None = None) -> Study:
-    """The study's values, overlaid with those of its table `[recipes.<recipe>]`."""
+    """The values of the study's `base`, overlaid with its own, and then with its `[recipes.<recipe>]`."""
     is_built_in = name_or_path in built_in_studies()
     path = DATA_DIR / f"{name_or_path}.toml" if is_built_in else Path(name_or_path)
     if not path.is_file():
         raise InputError(f"no study '{name_or_path}': name one of {', '.join(built_in_studies())}, or a TOML file")
     try:
         values = dict(_parsed(path.read_text("utf-8-sig")))
+        if "base" in values:
+            values = _on_base(values.pop("base"), values)
         recipes = msgspec.convert(values.pop("recipes", {}), dict[str, dict[str, Any]])
         known = {values.get("recipe", DEFAULT_RECIPE): {}, **recipes}
         if recipe is not None:
@@ -269,6 +276,15 @@ def changed(study: Study, settings: dict[str, Any]) -> Study:
         return msgspec.convert(values, type(study))
     except msgspec.ValidationError as error:
         raise InputError(f"the study cannot take these values: {error}") from error
+
+
+def _on_base(name: object, values: dict[str, Any]) -> dict[str, Any]:
+    if name not in built_in_studies():
+        raise ValueError(f"base is one of {', '.join(built_in_studies())}, not {name!r}")
+    base = _parsed((DATA_DIR / f"{name}.toml").read_text("utf-8"))
+    classes = msgspec.convert(values.get("classes", base["classes"]), list[str])
+    aliases = {key: each for key, each in base.get("aliases", {}).items() if key in classes}
+    return _overlaid(base | {"aliases": aliases}, values)
 
 
 def _overlaid(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

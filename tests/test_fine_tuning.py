@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,19 +23,16 @@ def test_another_network_is_refused_with_what_differs(name, message):
 
 def test_the_shipped_model_learns_a_new_class_and_keeps_its_own(tmp_path):
     write_kidneys(slides := tmp_path / "slides", 1, (3000, 2400))
-    labels = json.loads((slides / "phantom_01.geojson").read_text())
-    labels["features"][1]["properties"]["classification"]["name"] = "sclerosed"
-    (slides / "phantom_01.geojson").write_text(json.dumps(labels))
-    settings = {"training": {"max_steps": 12, "batch_size": 8}, "network": {"int8": False}}
-    study = brief_study(tmp_path, "glomeruli", classes=["sclerosed", "glomerulus"], **settings)
+    settings = {"training": {"max_steps": 60, "batch_size": 8}, "network": {"int8": False}}
+    study = brief_study(tmp_path, "glomeruli", classes=["artery", "glomerulus"], **settings)
     step(1, run := tmp_path / "run", "--study", study, "--slides", slides)
     step(3, run, "--from", "glomeruli")
     assert "trained already" in step(3, run).stdout
     step(4, run)
     step(5, run)
     metrics = pd.read_csv(run / "evaluation" / "metrics.csv").query("slide == 'all'").set_index("class")
-    assert metrics.loc["glomerulus", "average_precision"] > 0.7  # twelve steps from noise give next to none
-    assert metrics.loc["sclerosed", "tp"] + metrics.loc["sclerosed", "fn"] == 1
+    assert metrics.loc["glomerulus", "average_precision"] > 0.7
+    assert metrics.loc["artery", "average_precision"] > 0.5
     card = load_model(run / "model")[1]
     assert [used.split for used in card.trained_on()] == ["train"] + 6 * ["earlier"]
     assert "HuBMAP" in card.credit

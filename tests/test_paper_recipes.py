@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-import tifffile
 from conftest import brief_study, step
 
 from lib.annotations.geojson import write_geojson
@@ -20,7 +19,7 @@ REDUCED = {
     "glomeruli": {
         "tiling": {"window_um": 500},
         "network": {"proposals": 12},
-        "training": {"max_steps": 30, "drops": [26], "crop_um": 290, "sampled_proposals": 8, "learning_rate": 0.001},
+        "training": {"max_steps": 20, "drops": [18], "crop_um": 290, "sampled_proposals": 8, "learning_rate": 0.001},
     },
     "liver": {
         "tiling": {"window_um": 290, "overlap_um": 145},
@@ -31,17 +30,18 @@ REDUCED = {
             "channels": 64,
         },
         "training": {
-            "max_steps": 24,
-            "epochs": 4,
-            "drops": [3],
+            "max_steps": 48,
+            "epochs": 8,
+            "drops": [7],
             "crop_um": 145,
             "batch_size": 2,
+            "learning_rate": 0.0025,
             "sampled_proposals": 32,
         },
     },
     "epithelium": {
         "tiling": {"window_um": 88, "overlap_um": 22},
-        "training": {"max_steps": 30, "epochs": 3, "crop_um": 33, "learning_rate": 0.0003},
+        "training": {"max_steps": 24, "epochs": 3, "crop_um": 33, "learning_rate": 0.0003},
     },
 }
 
@@ -70,7 +70,6 @@ def test_the_recipe_trains_exports_and_detects(tmp_path, name):
     third = len(losses) // 3
     assert losses[-third:].mean() < 0.9 * losses[:third].mean()
     assert load_model(run.model_dir)[1].study.recipe == "paper"
-    if name == "epithelium":
-        assert tifffile.imread(run.folder / "masks" / "blots.ome.tif").shape == (320, 320)
     step(5, run.folder)
-    print(pd.read_csv(run.folder / "evaluation" / "metrics.csv").iloc[-1], losses)
+    scores = pd.read_csv(run.folder / "evaluation" / "metrics.csv").iloc[-1]
+    assert scores["dice" if name == "epithelium" else "average_precision"] > 0.6

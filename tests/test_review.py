@@ -84,6 +84,6 @@ def test_corrections_become_labels_and_the_originals_stay(run):
 def test_a_review_of_earlier_labels_does_not_undo_later_ones(run):
     review(run)
     path = run / "slides" / "phantom_01.geojson"
-    write_geojson(path, read_geojson(path)[:-1])
+    write_geojson(path, read_geojson(path)[1:])
     step(1, run)
     assert "is not of the labels" in step(1, run, "--corrections", fails=True).stderr

@@ -18,8 +18,8 @@ def test_the_glomerulus_rate_drops_after_900_000_steps():
 def test_the_liver_rate_drops_at_epochs_16_and_22():
     settings = paper("liver")
     assert step_count(settings, 801) == 24 * 101
-    rates = [learning_rate(settings, epoch / 24) for epoch in (1, 15.99, 16, 21.99, 22)]
-    assert rates == pytest.approx([0.01, 0.01, 0.001, 0.001, 0.0001])
+    rates = [learning_rate(settings, epoch / 24, int(epoch * 2000)) for epoch in (0.125, 1, 15.99, 16, 21.99, 22)]
+    assert rates == pytest.approx([0.005, 0.01, 0.01, 0.001, 0.001, 0.0001])
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_the_liver_rate_drops_at_epochs_16_and_22():
     [([], 3e-5), ([0.8] + [0.7] * 4, 3e-5), ([0.8] * 6, 3e-6), ([0.8] * 5 + [0.9] * 5, 3e-5), ([0.8] * 11, 3e-7)],
 )
 def test_the_epithelium_rate_drops_after_every_five_epochs_with_no_gain(scores, rate):
-    assert learning_rate(paper("epithelium"), 0.5, scores) == pytest.approx(rate)
+    assert learning_rate(paper("epithelium"), 0.5, 99, scores) == pytest.approx(rate)
 
 
 def test_the_default_rate_rises_and_then_falls_to_zero(study):

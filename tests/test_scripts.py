@@ -56,7 +56,9 @@ def test_the_six_steps_learn_score_and_measure(finished):
     counts = pd.read_csv(finished / "applications" / "counts.csv").set_index(["slide", "region"])
     for row in pd.read_csv(finished / "slides.csv").itertuples():
         scores = metrics.loc[(row.split, row.name, "glomerulus")]
-        assert scores.tp + scores.fn == len(features(finished / "annotations" / f"{row.name}.geojson")) - 1
+        assert scores.tp + scores.fn == (finished / "annotations" / f"{row.name}.geojson").read_text().count(
+            '"glomerulus"'
+        )
         assert scores.tp + scores.fp == counts.loc[(row.name, "tissue"), "count"]
         assert scores.tp + scores.fp == len(pd.read_csv(finished / "detections" / f"{row.name}.csv"))
     objects = pd.read_csv(finished / "applications" / "objects.csv")
@@ -140,7 +142,7 @@ def test_steps_run_too_early_name_the_one_to_run_first(tmp_path, slides):
 def test_labels_are_measured_without_a_model_and_never_when_out_of_date(tmp_path, slides):
     mine = shutil.copytree(slides, tmp_path / "mine")
     step(1, tmp_path / "run", "--study", "glomeruli", "--slides", mine)
-    fewer = features(mine / "phantom_01.geojson")[:3]
+    fewer = [each for each in features(mine / "phantom_01.geojson") if "artery" not in str(each)][:3]
     (mine / "phantom_01.geojson").write_text(json.dumps(fewer))
     assert "has changed: run 01" in step(6, tmp_path / "run", "--use", "annotations", fails=True).stderr
     step(1, tmp_path / "run")

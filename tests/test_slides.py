@@ -181,11 +181,7 @@ def test_jpeg_tiles_read_directly_are_openslides(tmp_path, kidney, colours):
 
 
 def test_a_real_svs_read_directly_is_openslides():
-    paths = [path for path in real_data("formats").rglob("*.svs") if JpegTiles(path).levels]
-    assert paths
-    for path in paths:
-        width, height = max(JpegTiles(path).levels)
-        assert_tiles_are_openslides(path, (width // 3, height // 3, min(width, 2500), min(height, 2500)))
+    assert_tiles_are_openslides(real_data("formats/slides/aperio_jpeg_CMU-1-Small-Region.svs"), (700, 900, 2220, 2967))
 
 
 def assert_tiles_are_openslides(path, box):

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 from lib.errors import InputError
@@ -38,3 +40,22 @@ def test_unknown_studies_and_recipes_list_the_known():
 
 def test_new_keys_leave_the_digests_of_format_1_runs_as_they_are(study):
     assert fingerprint(study.network, study.training, study.tiling) == "656dc678794fdfa3"
+
+
+def test_a_study_takes_from_its_base_what_it_does_not_set(tmp_path):
+    (path := tmp_path / "mine.toml").write_text(
+        'base = "glomeruli"\nclasses = ["artery"]\n[tiling]\noverlap_um = 500\n'
+    )
+    mine, base = load_study(path), load_study("glomeruli")
+    assert (mine.classes, mine.tiling.overlap_um, mine.tiling.window_um) == (["artery"], 500, base.tiling.window_um)
+    assert (base.classes, load_study(path, "paper").mpp) == (["glomerulus"], 1.82)
+    path.write_text('base = "epithelium"\nclasses = ["necrosis"]')
+    assert load_study(path).aliases == {}
+    path.write_text('base = "kidney"')
+    with pytest.raises(InputError, match="base is one of epithelium, glomeruli, liver"):
+        load_study(path)
+
+
+@pytest.mark.parametrize("name", ["glomeruli", "liver", "epithelium"])
+def test_a_study_sent_to_a_worker_has_the_same_digest(name):
+    assert fingerprint(pickle.loads(pickle.dumps(load_study(name)))) == fingerprint(load_study(name))

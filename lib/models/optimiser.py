@@ -18,7 +18,9 @@ def strategy_for(batch_size: int) -> tf.distribute.Strategy:
     """As many of the GPUs as share a batch evenly."""
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     count = _largest_divisor(batch_size, len(devices))
-    return tf.distribute.MirroredStrategy(devices[:count]) if count > 1 else tf.distribute.get_strategy()
+    if count == 1:
+        return tf.distribute.get_strategy()
+    return tf.distribute.MirroredStrategy(devices[:count], tf.distribute.ReductionToOneDevice())
 
 
 class Optimiser:
@@ -74,7 +76,8 @@ class Optimiser:
 
         gradients, loss, *findings = self._strategy.run(on_device)
         mean = partial(self._strategy.reduce, "MEAN", axis=None)
-        return [*map(mean, gradients)], mean(loss), *(self._strategy.gather(each, axis=0) for each in findings)
+        joined = (tf.concat(self._strategy.experimental_local_results(each), 0) for each in findings)
+        return [*map(mean, gradients)], mean(loss), *joined
 
     def _update(self, total: list[tf.Tensor], round_count: int) -> None:
         gradients = [gradient / round_count for gradient in total]

@@ -15,15 +15,15 @@ def step_count(settings: Schedule, epoch_size: int) -> int:
     return min(settings.max_steps, by_epochs or settings.max_steps)
 
 
-def learning_rate(settings: Schedule, share_done: float, val_scores: Sequence[float] = ()) -> float:
+def learning_rate(settings: Schedule, share_done: float, step: int = 0, val_scores: Sequence[float] = ()) -> float:
     if settings.decay == "cosine":
         decay = (1 + math.cos(math.pi * share_done)) / 2
     elif settings.decay == "drops":
         decay = DROP ** sum(share_done >= at / (settings.epochs or settings.max_steps) for at in settings.drops)
     else:
         decay = DROP ** _plateau_count(val_scores)
-    warm_up = min(1.0, (share_done + 1e-3) / settings.warm_up) if settings.warm_up else 1.0
-    return settings.learning_rate * warm_up * decay
+    rise = max((share_done + 1e-3) / (settings.warm_up or 1e-3), step / (settings.warm_up_steps or math.inf))
+    return settings.learning_rate * min(1.0, rise) * decay
 
 
 def _plateau_count(scores: Sequence[float]) -> int:

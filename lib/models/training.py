@@ -40,7 +40,7 @@ def train(
     bar_format = "training {percentage:3.0f}% |{bar:20}| {elapsed}<{remaining}{postfix}"
     with tqdm(total=1.0, initial=progress.share_done, bar_format=bar_format, mininterval=5, smoothing=0) as bar:
         while (before := progress.share_done) < 1:
-            losses.append(trainer.learn(learning_rate(settings, before, progress.val_scores)))
+            losses.append(trainer.learn(learning_rate(settings, before, progress.step, progress.val_scores)))
             if not np.isfinite(losses[-1]):
                 raise InputError(f"training diverged: lower training.learning_rate and remove {model_dir}")
             progress.step += 1

@@ -56,6 +56,7 @@ def draw_kidney(size_um: tuple[int, int], stain: str, rng: np.random.Generator) 
             annotations.append(Annotation("glomerulus", outline))
         elif rng.random() < 0.7:
             _draw_vessel(amounts, outline, rng)
+            annotations.append(Annotation("artery", outline))
         else:
             scatter(amounts, outline, 22, 2, NUCLEUS, rng)
 

@@ -41,9 +41,8 @@ def time_steps(folder, study, model, steps):
     run = folder / "run"
     if 1 in steps:
         shutil.rmtree(run, ignore_errors=True)
-    study_text = (ROOT / "data" / f"{study}.toml").read_text("utf-8")
-    (folder / "study.toml").write_text(study_text + "[recipes.brief.training]\nmax_steps = 20\n", "utf-8")
-    options = {1: ("--study", folder / "study.toml", "--recipe", "brief", "--slides", folder / "sheet.csv")}
+    (folder / "study.toml").write_text(f'base = "{study}"\ntraining.max_steps = 20\n')
+    options = {1: ("--study", folder / "study.toml", "--slides", folder / "sheet.csv")}
     options[4] = "--model", model
     return {step: run_once(script(step, run, *options.get(step, ()))) for step in steps}
 
