@@ -27,14 +27,14 @@ OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers
 from collections import Counter
 
 from lib.annotations.shapes import Labels
-from lib.cohort import first_of
+from lib.cohort import root_reference
 from lib.discovery import find_slides
 from lib.epithelium.restains import restain_of
 from lib.errors import InputError
 from lib.files import write_bytes
 from lib.intake import Prepared, describe_classes, import_labels, settle_scale
 from lib.jobs import Jobs
-from lib.labelling import is_labelled
+from lib.labelling import labelled_slides
 from lib.messages import say
 from lib.opening import open_slide, tissue_of
 from lib.phantoms import write_phantoms
@@ -72,16 +72,18 @@ def main(args: Namespace) -> None:
         take_corrections(run, entries, study)
 
     # Each slide's scale, tissue, labels and cores. A reference goes first: its partners' cores take its names.
+    named_slides = {entry.slide for entry in named or entries}
+
     def prepare(entry: Entry) -> Prepared:
         with open_slide(entry, study.mpp) as slide:
             scale = settle_scale(entry, slide)
             overview = slide.overview(TISSUE_MPP)
             tissue = tissue_of(slide, overview)
             annotations = import_labels(run, entry, study, slide, tissue)
-            cores = ""
-            has_cores = any(run.path("cores", each, ".geojson").is_file() for each in (entry, first_of(entry, entries)))
-            if has_cores or (args.tma and (not named or entry.slide in {each.slide for each in named})):
-                cores = f"; {dearray(run, entry, slide, tissue, first_of(entry, entries) if entry.reference else None)}"
+            cores, reference = "", root_reference(entry, entries)
+            has_cores = any(run.path("cores", each, ".geojson").is_file() for each in (entry, reference))
+            if has_cores or (args.tma and entry.slide in named_slides):
+                cores = f"; {dearray(run, entry, slide, tissue, reference if entry.reference else None)}"
         labels = Labels.of(annotations, study.classes)
         picture = tissue_picture(overview, tissue, labels, cores_of(run, entry), TISSUE_MPP / slide.mpp)
         write_bytes(run.path("tissue", entry, ".jpg"), picture)
@@ -94,11 +96,11 @@ def main(args: Namespace) -> None:
     prepared |= jobs.for_each([entry for entry in entries if entry.reference], prepare)
 
     # Whole cases go to a split, since sections of one case resemble each other.
-    labelled = [entry for entry in entries if is_labelled(run, entry, entries, study)]
+    labelled = labelled_slides(run, entries, study)
     assign_splits(entries, labelled, study.splits)
     run.save_entries(entries)
 
-    split_counts = Counter(entry.split if entry in labelled else "unlabelled" for entry in entries)
+    split_counts = Counter(entry.split for entry in labelled) + Counter(unlabelled=len(entries) - len(labelled))
     summary = ", ".join(f"{split_counts[split]} {split}" for split in (*SPLITS, "unlabelled") if split_counts[split])
     say(f"{run.sheet_path} lists the slides ({summary}); edit it to change cases, splits or scales")
     jobs.exit_if_any_failed()

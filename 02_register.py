@@ -48,6 +48,7 @@ from lib.study import MaskStudy
 
 def main(args: Namespace) -> None:
     run = Run(args.run)
+    study = run.study_if_any()
 
     # The pairs: those named now, or else all of the run's.
     entries = run.entries_with(named_slides(args)) if args.moving or args.fixed else run.entries()
@@ -68,7 +69,7 @@ def main(args: Namespace) -> None:
 
     def mask_from_dab(pair: Pair) -> str:
         """In a study of masks, the DAB of a cytokeratin re-stain becomes the H&E's label."""
-        if not run.study_path.is_file() or not isinstance(study := run.study(), MaskStudy):
+        if not isinstance(study, MaskStudy):
             return ""
         if restain_of(pair.fixed, entries, study) != pair.moving:
             return f"; a marker, since '{pair.moving.stain}' is none of the study's restaining.stains"

@@ -17,7 +17,6 @@ parser.add_argument("--minutes", type=cli.positive_number, metavar="N", help="fi
 parser.add_argument("--from", dest="start", metavar="MODEL", help="glomeruli or another run's folder, to fine-tune")
 OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers at once
 
-import importlib.util
 import os
 import time
 from functools import partial
@@ -26,9 +25,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lib.crop_source import scratch_folder
-from lib.errors import InputError
+from lib.errors import InputError, need_extra
 from lib.messages import say
-from lib.models.card import Card, is_trained, lasting_name, load_model, save_model
+from lib.models.card import Card, is_trained, lasting_name, load_card, save_model
 from lib.models.fine_tuning import Start, load_start
 from lib.models.inputs import Inputs, gather_inputs, sampler_of
 from lib.models.runtime import Predictor
@@ -44,11 +43,10 @@ def main(args: Namespace) -> None:
     started = time.monotonic()
     run = Run(args.run)
     study = run.study()
-    if not importlib.util.find_spec("official"):
-        raise InputError("training needs the extra 'train': install histoscout again as in pip install '.[train]'")
+    need_extra("train", "official", "training")
 
     # The labelled slides, and whether a model has been made from them already.
-    done = load_model(run.model_dir)[1] if is_trained(run.model_dir) else None
+    done = load_card(run.model_dir) if is_trained(run.model_dir) else None
     start_from = args.start or study.training.start_from or (done.study.training.start_from if done else "")
     minutes = args.minutes or study.training.minutes
     study = changed(study, {"training.minutes": minutes, "training.start_from": lasting_name(start_from)})

@@ -21,16 +21,14 @@ OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers
 
 import time
 
-import msgspec
-
 from lib.detection import detect_slide
 from lib.discovery import find_slides
 from lib.errors import InputError
-from lib.files import file_digest, fingerprint
+from lib.files import content_digest, file_digest
 from lib.intake import import_labels, settle_scale
 from lib.jobs import Jobs
 from lib.messages import say
-from lib.models.card import find_model, load_model
+from lib.models.card import find_model, load_card
 from lib.models.runtime import predictor_in
 from lib.opening import open_slide, tissue_of
 from lib.pyramids import mask_from
@@ -39,7 +37,7 @@ from lib.run import Run
 from lib.segmentation import segment_slide
 from lib.sheet import Entry
 from lib.splits import assign_splits
-from lib.study import MaskStudy
+from lib.study import MaskStudy, changed
 from lib.tissue import TISSUE_MPP, area_mm2
 
 
@@ -49,14 +47,20 @@ def main(args: Namespace) -> None:
         raise InputError("--threshold is a score, from 0.05 to 1")
 
     # The model sets the scale. A run without a study takes the model's.
-    model, card = load_model(model_dir := find_model(args.model or str(run.model_dir)).absolute())
+    card = load_card(model_dir := find_model(args.model or str(run.model_dir)).absolute())
     is_new_run = not run.study_path.is_file()
-    study = card.study if is_new_run else msgspec.structs.replace(run.study(), mpp=card.study.mpp)
+    study = (
+        changed(card.study, {"training.start_from": ""})
+        if is_new_run
+        else changed(run.study(), {"mpp": card.study.mpp})
+    )
     if study.classes != card.study.classes or type(study) is not type(card.study):
         raise InputError(
             f"the model finds {', '.join(card.study.classes)}, but this run is of {', '.join(study.classes)}"
         )
-    detector = Detector(args.model or "", fingerprint(model), tiling_of(study), args.threshold or card.threshold)
+    detector = Detector(
+        args.model or "", content_digest(model_dir / "model.onnx"), tiling_of(study), args.threshold or card.threshold
+    )
     predictor_in(model_dir, detector.model_digest)  # a damaged model fails here, not once for each slide
     trained_on = {used.digest for used in card.trained_on()}
 

@@ -23,7 +23,7 @@ from lib.epithelium.scores import RATES, score_tables
 from lib.errors import InputError
 from lib.evaluation import ScoredSlide, curve_table, metrics_table, stain_table
 from lib.files import write_table
-from lib.labelling import is_labelled, labels_of
+from lib.labelling import labelled_slides, labels_of
 from lib.mask_metrics import pixel_counts
 from lib.messages import say
 from lib.metrics import Comparison, lenient_counts
@@ -33,8 +33,9 @@ from lib.rasters import traced_l0
 from lib.registration.scoring import registration_table
 from lib.registration.store import Pair, pairs_of, parts_of
 from lib.report.epithelium import report_mask_scores
-from lib.report.overlays import FALSE_ALARM, HIT, MISS, boxes_picture, gallery, outline_picture
-from lib.report.page import SlidePictures, report_evaluation, report_registration
+from lib.report.mistakes import mistake_pictures
+from lib.report.overlays import FOUND, LABELLED, outline_picture
+from lib.report.page import SlidePictures, report_evaluation, report_registration, shown_slides
 from lib.results import load_record, only_detector
 from lib.review import Mistakes, write_review
 from lib.run import Run
@@ -46,13 +47,13 @@ from lib.tma.cores import areas_of
 def main(args: Namespace) -> None:
     run = Run(args.run)
     entries = run.entries()
-    study, pairs = run.study() if run.study_path.is_file() else None, pairs_of(run, entries)
+    study, pairs = run.study_if_any(), pairs_of(run, entries)
     parts = [part for pair in pairs for part in parts_of(run, pair)]
     if pairs:
         restains = [pair for pair in pairs if study and restain_of(pair.fixed, entries, study) == pair.moving]
         borders = [row for pair in restains if isinstance(study, MaskStudy) for row in border_rows(run, pair, study)]
         score_registrations(run, parts, pd.DataFrame(borders).round(3) if borders else None)
-    labelled = [entry for entry in entries if study and is_labelled(run, entry, entries, study)]
+    labelled = labelled_slides(run, entries, study) if study else []
     if not all(entry.split for entry in labelled):
         raise InputError(f"some labelled slides have no split: run 01_prepare_data.py {run.folder} first")
     # Every labelled slide is scored, or none: a subset must not pass for the whole.
@@ -112,24 +113,17 @@ def score_detections(run: Run, study: BoxStudy, entries: list[Entry]) -> None:
         )
 
     # The mistakes, as pictures and for QuPath: some of them will be mistakes of the labels.
-    pictures = []
+    pictures, shown = [], shown_slides(entries)
     for scored, record in zip(slides, records, strict=True):
-        hits, mistakes = scored.reported.hits, Mistakes.of(scored.reported, record.candidates_l0())
-        (false_alarms, misses), (alarm_titles, miss_titles) = mistakes, mistakes.titles()
+        mistakes = Mistakes.of(scored.reported, record.candidates_l0())
         write_review(run, scored.entry, study, mistakes)
-        with open_slide(scored.entry, study.mpp / 2) as slide:
-            overlay = boxes_picture(slide, {HIT: hits, FALSE_ALARM: false_alarms, MISS: misses})
-            galleries = {
-                "False alarms, highest score first": gallery(slide, false_alarms, FALSE_ALARM, alarm_titles),
-                "Missed labels, lowest score first": gallery(slide, misses, MISS, miss_titles),
-            }
-        summary = f"{scored.entry.split}: {len(hits)} hit, {len(false_alarms)} false, {len(misses)} missed"
-        pictures.append(SlidePictures(scored.entry.name, summary, overlay, galleries))
+        if scored.entry.name in shown:
+            pictures.append(mistake_pictures(scored.entry, study, scored.reported.hits, mistakes))
     report_evaluation(run, study, detector, metrics, by_stain, curves, pictures)
 
 
 def score_masks(run: Run, study: MaskStudy, entries: list[Entry]) -> None:
-    rows, records, pictures, everything = [], [], [], run.entries()
+    rows, records, pictures, everything, shown = [], [], [], run.entries(), shown_slides(entries)
     for entry in entries:
         labels = labels_of(run, entry, everything, study)
         records.append(record := load_record(run, entry, study))
@@ -141,9 +135,9 @@ def score_masks(run: Run, study: MaskStudy, entries: list[Entry]) -> None:
             for core, area_l0 in areas_of(run, entry, slide.size_l0).items():
                 counts = pixel_counts(mask, mpp, labels, tissue, slide.mpp, area_l0)
                 rows.append((entry.split, entry.name, core, record.seen_in_training, *counts))
-            if entry.split != "train":
+            if entry.split != "train" and entry.name in shown:
                 found_l0 = traced_l0(mask, mpp / slide.mpp)
-                overlay = outline_picture(slide, {FALSE_ALARM: labels.outlines_l0, HIT: found_l0})
+                overlay = outline_picture(slide, {LABELLED: labels.outlines_l0, FOUND: found_l0})
                 pictures.append(SlidePictures(entry.name, entry.split, overlay, {}))
     metrics, units = score_tables(rows, study.classes[0])
     detector = only_detector(records)

@@ -20,19 +20,17 @@ OPTIONS = parser.parse_args()  # before the slow imports, so that --help answers
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from lib.annotations.shapes import union_of
 from lib.applications import Measured, Sources, save_applications
-from lib.epithelium.aligned import Scans
-from lib.epithelium.compartments import Compartments, with_rates
-from lib.epithelium.restains import aligned_part
+from lib.epithelium.compartments import Compartments
+from lib.epithelium.markers import measure_marker, with_rates
 from lib.errors import InputError
 from lib.jobs import Jobs
 from lib.messages import say
 from lib.morphometry import count_table, object_table
 from lib.opening import open_slide, tissue_of
-from lib.registration.store import pair_of, parts_of
+from lib.registration.store import pair_of
 from lib.report.overlays import FOUND, boxes_picture, gallery, outline_picture, save_crops
 from lib.report.zonation import lobuli_picture, signal_plot
 from lib.run import Run
@@ -59,7 +57,7 @@ def main(args: Namespace) -> None:
     def measure(entry: Entry) -> Measured:
         with open_slide(entry) as slide:
             if isinstance(study, MaskStudy):
-                return (marker if entry.reference else compartments)(sources, study, entry, slide)
+                return (marker if entry.reference else areas)(sources, study, entry, slide)
             if study.zonation:
                 return zonation(sources, study.zonation, entry, slide, signals)
             return objects(sources, study, entry, slide)
@@ -120,48 +118,31 @@ def zonation(sources: Sources, settings: Zonation, entry: Entry, slide: Slide, w
     return Measured(summary, tables, lobuli_picture(section, zoning, settings.zones), plots=plots)
 
 
-def compartments(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Measured:
+def areas(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Measured:
     """The areas of epithelium and stroma in each core, or in the section."""
     labels = sources.labels(entry)
-    tissue = Compartments(slide, labels.outlines_l0)
+    compartments = Compartments(slide, labels.outlines_l0)
     areas_l0 = areas_of(sources.run, entry, slide.size_l0)
-    rows = [(core, *tissue.areas_um2(area - labels.unlabelled_l0)) for core, area in areas_l0.items()]
-    areas = pd.DataFrame(rows, columns=["core", "epithelium_um2", "stroma_um2"])
-    areas["epithelium_per_stroma"] = (areas["epithelium_um2"] / areas["stroma_um2"].replace(0, np.nan)).round(4)
+    rows = [(core, *compartments.areas_um2(area - labels.unlabelled_l0)) for core, area in areas_l0.items()]
+    table = pd.DataFrame(rows, columns=["core", "epithelium_um2", "stroma_um2"])
+    table["epithelium_per_stroma"] = (table["epithelium_um2"] / table["stroma_um2"].replace(0, np.nan)).round(4)
     summary = (
-        f"{areas['epithelium_um2'].sum() / 1e6:.3f} mm² of epithelium, {areas['stroma_um2'].sum() / 1e6:.3f} of stroma"
+        f"{table['epithelium_um2'].sum() / 1e6:.3f} mm² of epithelium, {table['stroma_um2'].sum() / 1e6:.3f} of stroma"
     )
-    return Measured(summary, {"areas": areas}, outline_picture(slide, {FOUND: labels.outlines_l0}))
+    return Measured(summary, {"areas": table}, outline_picture(slide, {FOUND: labels.outlines_l0}))
 
 
 def marker(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Measured:
     """A further stain, read through its registration: DAB and nuclei in each compartment of the H&E."""
     pair = pair_of(sources.run, sources.entries, entry)
-    labels, tables, unmeasured = sources.labels(pair.fixed), [], []
-    outlines_l0: list[shapely.Geometry] = []
-    with open_slide(pair.fixed) as he:
-        scans, tissue = (
-            Scans(he, slide, entry.stain_vectors, study.restaining.mpp),
-            Compartments(he, labels.outlines_l0),
-        )
-        for part in parts_of(sources.run, pair):
-            if part.core and part.status() in ("failed", "lost"):
-                unmeasured.append(part.core_name)
-                continue
-            aligned = aligned_part(sources.run, part, scans, study.restaining.registration, labels.unlabelled_l0)
-            tables.append(tissue.marker_table(aligned, study.markers).assign(core=part.core_name))
-            shown = labels.outlines_l0[shapely.intersects(aligned.area_l0, labels.outlines_l0)]
-            outlines_l0 += map(aligned.transform.shape_to_moving, shown)
-    if not tables:
-        raise InputError(f"no core of {entry.name} is registered: see {sources.run.folder / 'registration'}")
-    table = with_rates(pd.concat(tables))
+    table, outlines_l0, unmeasured = measure_marker(sources.run, study, pair, slide, sources.labels(pair.fixed))
     totals = with_rates(table.query("distance_um == 'all'").groupby("compartment").sum(numeric_only=True))
     summary = "; ".join(
         f"{row.Index} {row.dab_share:.1%} DAB, {row.positive_nuclei_per_mm2:.0f} positive nuclei per mm²"
         for row in totals.itertuples()
     )
     summary += f"; failed or lost: {', '.join(unmeasured)}" if unmeasured else ""
-    return Measured(summary, {"markers": table}, outline_picture(slide, {FOUND: np.array(outlines_l0, object)}))
+    return Measured(summary, {"markers": table}, outline_picture(slide, {FOUND: outlines_l0}))
 
 
 cli.run_step(main, OPTIONS)

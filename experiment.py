@@ -31,7 +31,7 @@ from lib.errors import InputError
 from lib.experiments.tables import experiment_plot, summary_table, trial_table
 from lib.experiments.trials import plan_trials, set_up
 from lib.files import write_bytes, write_table
-from lib.labelling import is_labelled
+from lib.labelling import labelled_slides
 from lib.messages import say
 from lib.run import Run
 
@@ -45,16 +45,19 @@ def main(args: Namespace) -> None:
     if not all(varied.values()) or len(varied) < len(args.vary) or "fold" in varied or not (varied or args.folds):
         raise InputError("name --folds K, or --vary with a setting and its values, once for each setting")
     folder = parent.folder / "experiments" / "+".join([*([f"{args.folds}_folds"] if args.folds else []), *varied])
-    varied |= {"training.minutes": [f"{args.minutes:g}"]} if args.minutes else {}
+    varied = ({"training.minutes": [f"{args.minutes:g}"]} if args.minutes else {}) | varied
 
-    labelled = [entry for entry in entries if is_labelled(parent, entry, entries, study)]
+    labelled = labelled_slides(parent, entries, study)
     trials = plan_trials(study, entries, labelled, varied, args.folds)
     tables = []
     for number, trial in enumerate(trials, 1):
         say(f"\n{number} of {len(trials)}: {trial.name}")
         set_up(trial, parent, run := Run(folder / trial.name))
         for step in STEPS:
-            if subprocess.run([sys.executable, Path(__file__).with_name(step), run.folder], check=False).returncode:
+            has_failed = subprocess.run(
+                [sys.executable, Path(__file__).with_name(step), run.folder], check=False
+            ).returncode
+            if has_failed and step != STEPS[0]:  # a pair that cannot be registered is left out, as in any run
                 raise InputError(f"{step} failed on {run.folder}; once that is mended, the same command goes on")
         tables.append(trial_table(trial, run))
 

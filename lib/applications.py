@@ -5,19 +5,20 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from .annotations.shapes import Labels
-from .cohort import first_of
+from .cohort import root_reference
 from .errors import InputError
 from .files import write_table
 from .labelling import is_labelled, labels_of, left_out_of
 from .registration.store import pair_of
-from .report.epithelium import report_compartments
-from .report.page import SlidePictures, report_applications
-from .report.zonation import report_zonation
+from .report.epithelium import compartment_figures
+from .report.page import SlidePictures, write_section
+from .report.plots import diameter_plot
+from .report.zonation import size_plot
 from .results import Detector, corrected_detections, current_record, load_record, only_detector
 from .run import Run
 from .sheet import Entry
@@ -47,7 +48,7 @@ class Sources:
 
     def origin(self, entry: Entry) -> Entry:
         """The slide whose detections or labels serve for this one."""
-        return first_of(entry, self.entries) if self.study.inherits(entry) else entry
+        return root_reference(entry, self.entries) if self.study.inherits(entry) else entry
 
     def measurable(self) -> list[Entry]:
         chosen = [
@@ -114,20 +115,25 @@ def save_applications(sources: Sources, results: dict[str, Measured], failed_sli
     pictures = [
         SlidePictures(name, each.summary, each.overlay, each.galleries, each.plots) for name, each in results.items()
     ]
-    detector = sources.detector(entries)
+    content: dict[str, Any] = {
+        "detector": sources.detector(entries),
+        "pictures": pictures,
+        "failed_slides": failed_slides,
+    }
 
     if isinstance(study, MaskStudy):
-        report = report_compartments(run, study, detector, tables, pictures, failed_slides)
+        report = write_section(run, study, "applications", "compartments", **content, **compartment_figures(tables))
     elif study.zonation:
         keys = ["slide", "signal", "zone"]
         tables["profiles"] = pooled(tables["zonation"].sort_values(keys), keys)
         tables["correlation"] = correlation_table(tables["zonation"])
         if "compared" in tables:
             tables["size_comparison"] = size_comparison(tables["compared"])
-        compared = tables.pop("compared", tables["vessels"])
-        report = report_zonation(run, study, detector, tables, compared, pictures, failed_slides)
+        plot = size_plot(tables.pop("compared", tables["vessels"]))
+        report = write_section(run, study, "applications", "zonation", **content, tables=tables, size_plot=plot)
     else:
-        report = report_applications(run, study, detector, tables["counts"], tables["objects"], pictures, failed_slides)
+        counts, plot = tables["counts"].to_dict("records"), diameter_plot(tables["objects"])
+        report = write_section(run, study, "applications", "applications", **content, counts=counts, diameter_plot=plot)
     for folder in (run.folder / "applications" / "zones").glob("*/"):
         if folder.name not in results:
             shutil.rmtree(folder)

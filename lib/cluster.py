@@ -1,26 +1,22 @@
 """Calling functions on a Dask cluster whose workers see the same files, this code among them."""
 
-import importlib.util
+import importlib
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import TypeVar
 
-from .errors import InputError
+from .errors import InputError, need_extra
 from .files import fingerprint
-from .messages import say
-
-ROOT = Path(__file__).resolve().parents[1]
+from .messages import ROOT, say
 
 Result = TypeVar("Result")
 
 
 def on_cluster(calls: Sequence[Callable[[], Result]], address: str, run_folder: Path, lost: Result) -> Iterator[Result]:
     """The results in order. If a worker dies, Dask gives its call to another; after several deaths it is `lost`."""
-    if not importlib.util.find_spec("distributed"):
-        raise InputError(
-            "--scheduler needs the extra 'cluster': install histoscout again as in pip install '.[cluster]'"
-        )
+    need_extra("cluster", "distributed", "--scheduler")
     import cloudpickle
     from distributed import Client, KilledWorker
 
@@ -51,4 +47,6 @@ def on_cluster(calls: Sequence[Callable[[], Result]], address: str, run_folder: 
                 yield pickle.loads(future.result())
             except KilledWorker:
                 yield lost
+            except (CancelledError, ImportError) as error:
+                raise InputError(f"the cluster has stopped, or its workers lack a package ({error})") from error
             future.release()  # or a worker's death would have a finished slide done again

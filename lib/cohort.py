@@ -1,5 +1,6 @@
 """Keeping a run's rows consistent: one row and one name for each slide, references and cases filled in."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -30,13 +31,13 @@ def merged(known: Sequence[Entry], newcomers: Sequence[Entry]) -> list[Entry]:
     _resolve_references(entries)
     # A slide with no case is its own, or its reference's: neighbouring sections must share a split.
     for entry in entries:
-        first = first_of(entry, entries)
+        first = root_reference(entry, entries)
         entry.case = entry.case or first.case or first.name
     splits_by_case(entries)
     return entries
 
 
-def first_of(entry: Entry, entries: Sequence[Entry]) -> Entry:
+def root_reference(entry: Entry, entries: Sequence[Entry]) -> Entry:
     """Where the references lead, from `entry` on."""
     seen = [entry]
     while seen[-1].reference:
@@ -52,10 +53,13 @@ def plain_stem(path: Path) -> str:
 
 def _resolve_references(entries: Sequence[Entry]) -> None:
     """Turn each reference, which may be a path or a file's name, into the name of its slide in the run."""
+    by_name, by_file_name = defaultdict(list), defaultdict(list)
+    for entry in entries:
+        by_name[entry.name.casefold()].append(entry)
+        by_name[str(entry.slide).casefold()].append(entry)
+        by_file_name[entry.slide.name.casefold()].append(entry)
     for entry in (entry for entry in entries if entry.reference):
-        wanted = entry.reference.casefold()
-        found = [other for other in entries if wanted in (other.name.casefold(), str(other.slide).casefold())]
-        found = found or [other for other in entries if wanted == other.slide.name.casefold()]
+        found = by_name[entry.reference.casefold()] or by_file_name[entry.reference.casefold()]
         if len(found) != 1:
             raise InputError(f"the reference of {entry.name}, '{entry.reference}', must be one slide of the sheet")
         entry.reference = "" if found[0] is entry else found[0].name

@@ -5,11 +5,8 @@ import os
 import runpy
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
-from .messages import AS_COMMAND, SCRIPTS
-
-ROOT = Path(__file__).parents[1]
+from .messages import AS_COMMAND, ROOT, SCRIPTS
 
 
 def main() -> None:

@@ -68,6 +68,9 @@ class CropSampler:
 
     def __init__(self, sources: Sequence[CropSource], study: BoxStudy) -> None:
         self._sources, self._study = sources, study
+        self._objects = [
+            (each.objects_l0.centres, each.objects_l0.sizes.max(axis=1) * each.slide_mpp) for each in sources
+        ]
         self.reseed(step=0)
         self.side_px = round_up_to_stride(study.px(study.training.crop_um))
         self._hard_negatives: deque[tuple[CropSource, np.ndarray, float]] = deque(maxlen=2000)
@@ -105,10 +108,7 @@ class CropSampler:
         if far_zooms and zoom == 1 and rng.random() < CLOSE_UP_SHARE:
             zoom = rng.uniform(0.45, 0.8)
         min_um = FAR_TARGET_PX * self._study.mpp * zoom if zoom > 1 else 0
-        on_objects = [
-            source.objects_l0.centres[source.objects_l0.sizes.max(axis=1) * source.slide_mpp >= min_um]
-            for source in self._sources
-        ]
+        on_objects = [xy[sizes_um >= min_um] if min_um else xy for xy, sizes_um in self._objects]
         anywhere = [source.tissue_spots_l0 for source in self._sources]
         return *self._one_of(on_objects, anywhere, is_on_object=kind < training.object_share), zoom
 

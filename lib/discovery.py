@@ -1,11 +1,12 @@
 """From the paths that a user names to rows of a slide sheet."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
-from .annotations.formats import MASK_SUFFIXES, VECTOR_SUFFIXES, may_hold_labels
+from .annotations.formats import MASK_SUFFIXES, TABLE_SUFFIXES, VECTOR_SUFFIXES, may_hold_labels
 from .annotations.masks import looks_like_mask
 from .cohort import plain_stem
 from .errors import InputError
@@ -13,7 +14,6 @@ from .sheet import Entry, absolute, option_source, read_sheet
 from .slides import SLIDE_SUFFIXES
 from .slides.scanner import dicom_series
 
-SHEET_SUFFIXES = {".csv", ".tsv", ".txt"}
 UNREAD_SUFFIXES = {".vsi", ".isyntax", ".qptiff", ".lif", ".nd2"}
 LABEL_FOLDERS = {"annotations", "labels", "masks"}
 MASK_ENDINGS = ("_mask", "-mask", "_labels", "-labels")
@@ -29,7 +29,7 @@ def find_slides(paths: Sequence[Path], mpp: float | None, pair_labels: bool) -> 
             raise InputError(f"{path}: no such file or folder")
         if path.is_dir():
             entries += _paired(sorted(_files_below(path.resolve())), path.resolve(), pair_labels)
-        elif path.suffix.lower() in SHEET_SUFFIXES:
+        elif path.suffix.lower() in TABLE_SUFFIXES:
             entries += (rows := read_sheet(path))
             _check_files_exist(rows, path)
         else:
@@ -70,6 +70,7 @@ def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> li
         files = [path for path in files if path.suffix.lower() in SLIDE_SUFFIXES | VECTOR_SUFFIXES | MASK_SUFFIXES]
     image_counts = Counter(path.with_suffix("") for path in files if path.suffix.lower() not in VECTOR_SUFFIXES)
 
+    @cache
     def is_label(path: Path) -> bool:
         if path.suffix.lower() in VECTOR_SUFFIXES or path.stem.lower().endswith(MASK_ENDINGS):
             return True
@@ -78,11 +79,15 @@ def _paired(files: Sequence[Path], folder: Path | None, pair_labels: bool) -> li
         return image_counts[path.with_suffix("")] > 1 and looks_like_mask(path)
 
     labels = [path for path in files if is_label(path)]
-    entries = {slide: Entry(slide) for slide in _one_for_each_dicom_slide(files) if slide not in labels}
+    entries = {slide: Entry(slide) for slide in _one_for_each_dicom_slide(files) if not is_label(slide)}
+    by_stem = defaultdict(list)
+    for slide in entries:
+        for stem in {plain_stem(slide).lower(), slide.name.lower()}:
+            by_stem[stem].append(slide)
     # Masks first, so that outlines take their place where a slide has both.
     labels.sort(key=lambda path: (path.suffix.lower() in VECTOR_SUFFIXES, path.suffix.lower() == ".geojson"))
     for label in labels if pair_labels else []:
-        namesakes = [each for each in entries if _label_stem(label) in (plain_stem(each).lower(), each.name.lower())]
+        namesakes = by_stem[_label_stem(label)]
         nearness = [len(Path(os.path.commonpath([slide, label])).parts) for slide in namesakes]
         if not namesakes:
             print(f"{label} is left out: no slide has its name")

@@ -3,8 +3,9 @@
 import csv
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,10 +60,27 @@ def check_size(path: Path, limit_mb: int) -> None:
 
 
 def fingerprint(*inputs: object) -> str:
-    """A short digest of settings and bytes."""
-    return hashlib.sha256(msgspec.msgpack.encode(inputs)).hexdigest()[:16]
+    """A short digest of settings and bytes. As plain values: a struct's own encoding changes as it gains fields."""
+    return hashlib.sha256(msgspec.msgpack.encode(msgspec.to_builtins(inputs, builtin_types=[bytes]))).hexdigest()[:16]
 
 
+def until_changed(read: Callable[[Path], str]) -> Callable[[Path], str]:
+    """Remember what a function made of a file, for as long as the file stays as it is."""
+    remembered = lru_cache(4096)(lambda path, *_: read(path))
+
+    def current(path: Path) -> str:
+        state = path.stat()
+        return remembered(path, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+
+    return current
+
+
+@until_changed
+def content_digest(path: Path) -> str:
+    return fingerprint(path.read_bytes())
+
+
+@until_changed
 def file_digest(path: Path) -> str:
     """Of a large file's size and 16 slices: they tell it from another at once, and stay the same in a copy."""
     size = path.stat().st_size

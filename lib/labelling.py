@@ -31,6 +31,10 @@ def is_labelled(run: Run, entry: Entry, entries: Sequence[Entry], study: Study) 
     return bool(has_own or restain_of(entry, entries, study))
 
 
+def labelled_slides(run: Run, entries: Sequence[Entry], study: Study) -> list[Entry]:
+    return [entry for entry in entries if is_labelled(run, entry, entries, study)]
+
+
 def left_out_of(run: Run, entry: Entry, own: list[Annotation]) -> list[Annotation]:
     """As Ignore*: what the user has marked so, ignored cores, and all that is outside the user's own tissue mask."""
     shapes_l0 = [

@@ -3,7 +3,9 @@
 import os
 import re
 from contextvars import ContextVar
+from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]  # it holds the scripts, lib and data
 SCRIPTS = {
     "prepare": "01_prepare_data.py",
     "register": "02_register.py",

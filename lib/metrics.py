@@ -11,6 +11,7 @@ from .boxes import Boxes, iou
 from .study import Scoring
 
 LABELS_TO_TRUST = 80
+MAX_F1_GIVEN_UP = 0.1
 
 
 @dataclass(frozen=True)
@@ -152,9 +153,15 @@ def best_threshold(matches: Matches, tolerance: float = 1.0) -> tuple[float, flo
 
 
 def trusted_threshold(matches: Matches, default: float) -> float:
-    """The best threshold, drawn towards the default if it rests on few labels."""
+    """The best threshold, drawn towards the default if it rests on few labels, as far as those allow."""
     trust = min(1.0, matches.label_count / LABELS_TO_TRUST)
-    return trust * best_threshold(matches)[0] + (1 - trust) * default
+    drawn = trust * best_threshold(matches)[0] + (1 - trust) * default
+    if not matches.is_hit.any():
+        return drawn
+    thresholds, tp, fp = matches.curve()
+    f1 = 2 * tp / (tp + fp + matches.label_count)
+    allowed = np.flatnonzero(f1 >= f1.max() - MAX_F1_GIVEN_UP)
+    return float(np.clip(drawn, np.append(thresholds, 0)[allowed[-1] + 1] + 1e-3, thresholds[allowed[0]] - 1e-3))
 
 
 def bootstrap_intervals(counts_by_case: np.ndarray, draws: int = 2000) -> np.ndarray:

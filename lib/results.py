@@ -13,7 +13,7 @@ from .annotations.shapes import Annotation
 from .annotations.viewers import write_asap
 from .boxes import Boxes
 from .errors import InputError
-from .files import file_digest, fingerprint, write_bytes, write_csv
+from .files import content_digest, file_digest, write_bytes, write_csv
 from .pyramids import write_label_pyramid
 from .rasters import scaled, traced
 from .run import Run
@@ -102,7 +102,7 @@ def export_asap(run: Run, entry: Entry, canvas_origin: list[int]) -> None:
 
 def _slide_digest(entry: Entry) -> str:
     mask = entry.tissue_mask
-    return file_digest(entry.slide) + (fingerprint(mask.read_bytes()) if mask and mask.is_file() else "")
+    return file_digest(entry.slide) + (content_digest(mask) if mask and mask.is_file() else "")
 
 
 def _start_saving(run: Run, entry: Entry, annotations: Iterable[Annotation]) -> None:
@@ -135,7 +135,7 @@ def load_record(run: Run, entry: Entry, study: Study) -> Record:
     if record is None:
         raise InputError(f"{entry.name} has no detections, or has changed since: run 04_detect.py first")
     is_by_own_model = not record.detector.name and own_model.is_file()
-    if is_by_own_model and fingerprint(own_model.read_bytes()) != record.detector.model_digest:
+    if is_by_own_model and content_digest(own_model) != record.detector.model_digest:
         raise InputError(f"the detections of {entry.name} are an earlier model's: run 04_detect.py first")
     return record
 

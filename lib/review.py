@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from .annotations.checks import fit_to_study
 from .annotations.geojson import read_geojson, write_geojson
 from .annotations.shapes import Annotation, name_key
 from .boxes import Boxes, iou
-from .errors import InputError
 from .files import write_bytes
 from .messages import say
 from .metrics import Comparison
@@ -21,7 +21,7 @@ from .run import Run
 from .sheet import Entry
 from .study import Study
 
-FALSE_ALARM, MISSED = "False alarm", ": missed"
+FALSE_ALARM_CLASS, MISSED_SUFFIX = "False alarm", ": missed"
 NEAR_IOU = 0.25
 
 
@@ -65,13 +65,13 @@ def write_review(run: Run, entry: Entry, study: Study, mistakes: Mistakes) -> No
         for index, xyxy, title in zip(misses.classes, misses.xyxy, miss_titles, strict=True)
     }
     features = [
-        each._replace(name=each.name + MISSED, title=title)
+        each._replace(name=each.name + MISSED_SUFFIX, title=title)
         if (title := missed.get((each.name, *each.shape_l0.bounds)))
         else each
         for each in run.annotations(entry)
     ]
     features += [
-        Annotation(FALSE_ALARM, shapely.box(*xyxy), float(score), f"{title} {study.classes[index]}")
+        Annotation(FALSE_ALARM_CLASS, shapely.box(*xyxy), float(score), f"{title} {study.classes[index]}")
         for xyxy, index, score, title in zip(alarms.xyxy, alarms.classes, alarms.scores, alarm_titles, strict=True)
     ]
     with run.rewriting(path):
@@ -89,7 +89,13 @@ def take_corrections(run: Run, entries: list[Entry], study: Study) -> None:
     ]
     if not edited:
         say(f"no file in {run.folder / 'review'} has been edited, so there are no corrections to take")
-    for entry, labels in [(entry, _corrected_labels(run, entry, study)) for entry in edited]:
+    for entry in edited:
+        basis = run.path("receipts/review/labels", entry, ".txt")
+        if not basis.is_file() or basis.read_text() != entry.annotations_digest:
+            advice = "delete it, or name it in the sheet"
+            say(f"{reviews[entry.name]} is left out: it is not of the labels that {entry.name} has now; {advice}")
+            continue
+        labels = _corrected_labels(reviews[entry.name], entry, study)
         before, after = (Counter(each.name for each in some) for some in (run.annotations(entry), labels))
         if entry.label_corner == "canvas":
             with open_slide(entry) as slide:
@@ -103,16 +109,12 @@ def take_corrections(run: Run, entries: list[Entry], study: Study) -> None:
         say(f"{entry.name}: {changes}; its labels are {entry.annotations}")
 
 
-def _corrected_labels(run: Run, entry: Entry, study: Study) -> list[Annotation]:
+def _corrected_labels(path: Path, entry: Entry, study: Study) -> list[Annotation]:
     """What is still a false alarm is no label, and what is still a miss stays one."""
-    path, basis = run.path("review", entry, ".geojson"), run.path("receipts/review/labels", entry, ".txt")
-    if not entry.mpp or not basis.is_file() or basis.read_text() != entry.annotations_digest:
-        raise InputError(
-            f"{path} is not of the labels that {entry.name} has now; to use it anyway, name it in the sheet"
-        )
+    assert entry.mpp is not None
     labels = [
-        Annotation(each.name.removesuffix(MISSED), each.shape_l0)
+        Annotation(each.name.removesuffix(MISSED_SUFFIX), each.shape_l0)
         for each in read_geojson(path, entry.stretch)
-        if name_key(each.name) != name_key(FALSE_ALARM)
+        if name_key(each.name) != name_key(FALSE_ALARM_CLASS)
     ]
     return fit_to_study(labels, study, entry.mpp, path)

@@ -12,7 +12,7 @@ from .annotations.geojson import read_geojson
 from .annotations.shapes import Annotation
 from .cohort import merged
 from .errors import InputError
-from .files import file_digest, fingerprint, write_bytes
+from .files import content_digest, file_digest, fingerprint, write_bytes
 from .messages import say
 from .sheet import COLUMNS, Entry, read_sheet, write_sheet
 from .study import Study, load_study
@@ -44,6 +44,10 @@ class Run:
             raise InputError(f"{self.folder} has no study yet: run 01_prepare_data.py first")
         return load_study(self.study_path)
 
+    def study_if_any(self) -> Study | None:
+        """A pair can be registered without one."""
+        return self.study() if self.study_path.is_file() else None
+
     def save_study(self, study: Study) -> None:
         self._check_is_ours()
         with self.rewriting(self.study_path):
@@ -61,7 +65,18 @@ class Run:
     def entries_with(self, newcomers: Sequence[Entry]) -> list[Entry]:
         """The run's slides, if it has any yet, and `newcomers`."""
         is_sheet_ours = self._has_own_sheet() or (self.study_path.is_file() and self.sheet_path.is_file())
-        return merged(read_sheet(self.sheet_path, COLUMNS) if is_sheet_ours else [], newcomers)
+        known = read_sheet(self.sheet_path, COLUMNS) if is_sheet_ours else []
+        # A folder is named again to add a slide, not to undo the others' reviews.
+        corrections = (self.folder / "corrections").resolve()
+        corrected = {
+            each.slide: each.annotations
+            for each in known
+            if each.annotations and each.annotations.parent == corrections
+        }
+        for entry in (each for each in newcomers if each.slide in corrected):
+            say(f"{entry.slide.name} keeps its corrected labels; for others, edit {self.sheet_path}")
+            entry.annotations = corrected[entry.slide]
+        return merged(known, newcomers)
 
     def save_entries(self, entries: Sequence[Entry]) -> None:
         self._check_is_ours()
@@ -83,18 +98,18 @@ class Run:
         """Around the writing of a file that users edit. An edited one is first copied to RUN/replaced."""
         if self.is_edited(path):
             kept = self.folder / "replaced" / path.relative_to(self.folder)
-            kept = kept.with_stem(f"{path.stem}.{fingerprint(path.read_bytes())[:6]}")
+            kept = kept.with_stem(f"{path.stem}.{content_digest(path)[:6]}")
             write_bytes(kept, path.read_bytes())
             say(f"{path} had been edited, and is written anew; your version is now {kept}")
         # Until the new receipt is there, whatever the file holds is ours: a kill must not make it look edited.
         write_bytes(receipt := self._receipt_path(path), BEING_WRITTEN.encode())
         yield
-        write_bytes(receipt, fingerprint(path.read_bytes()).encode())
+        write_bytes(receipt, content_digest(path).encode())
 
     def is_edited(self, path: Path) -> bool:
         receipt = self._receipt_path(path)
         return path.is_file() and not (
-            receipt.is_file() and receipt.read_text() in (BEING_WRITTEN, fingerprint(path.read_bytes()))
+            receipt.is_file() and receipt.read_text() in (BEING_WRITTEN, content_digest(path))
         )
 
     def _receipt_path(self, path: Path) -> Path:

@@ -284,6 +284,9 @@ def _on_base(name: object, values: dict[str, Any]) -> dict[str, Any]:
     base = _parsed((DATA_DIR / f"{name}.toml").read_text("utf-8"))
     classes = msgspec.convert(values.get("classes", base["classes"]), list[str])
     aliases = {key: each for key, each in base.get("aliases", {}).items() if key in classes}
+    if "recipe" in values:
+        raise ValueError("with a base, choose the recipe with --recipe")
+    base = {key: each for key, each in base.items() if key != "zonation" or {"PF", "CV"} <= set(classes)}
     return _overlaid(base | {"aliases": aliases}, values)
 
 

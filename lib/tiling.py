@@ -16,8 +16,8 @@ Tile = tuple[int, int, int, int]  # left, top, right, bottom
 class Window(NamedTuple):
     """What is read (`xyxy`), and the `core_xyxy` that it answers for. Cores never overlap."""
 
-    xyxy: tuple[int, int, int, int]
-    core_xyxy: tuple[int, int, int, int]
+    xyxy: Tile
+    core_xyxy: Tile
 
 
 def windows_over(

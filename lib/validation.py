@@ -71,8 +71,8 @@ def validate_masks(
     slides: Sequence[tuple[Entry, Labels]], study: MaskStudy, predict: PredictMask, is_final: bool
 ) -> Verdict:
     study = study if is_final else replace(study, tiling=replace(study.tiling, views=1))
-    is_open = is_final and study.scoring.threshold == "balanced"
-    thresholds = np.arange(0.2, 0.85, 0.05).round(2) if is_open else np.array([study.scoring.default_threshold])
+    is_choosing = is_final and study.scoring.threshold == "balanced"
+    thresholds = np.arange(0.2, 0.85, 0.05).round(2) if is_choosing else np.array([study.scoring.default_threshold])
     counts = np.zeros((len(thresholds), 4), int)
     for entry, labels in slides:
         with open_slide(entry, study.mpp) as slide:

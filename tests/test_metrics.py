@@ -131,3 +131,8 @@ def test_matching_is_one_to_one_leaves_no_free_pair_and_ignores_the_order(scorin
     first, second = rng.permutation(60), rng.permutation(60)
     shuffled = match_boxes(found[first], truth[second], scoring)
     assert np.array_equal(np.where(shuffled < 0, -1, second[shuffled]), partners[first])
+
+
+def test_few_labels_never_leave_a_timid_model_with_a_threshold_that_finds_nothing():
+    matches = Matches(np.array([0.2, 0.15, 0.12, 0.03]), np.array([True, True, True, False]), 3)
+    assert matches.counts(trusted_threshold(matches, 0.5)) == (3, 0, 0)

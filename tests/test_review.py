@@ -73,6 +73,7 @@ def test_corrections_become_labels_and_the_originals_stay(run):
     assert (run / "slides" / "phantom_01.geojson").read_bytes() == original
     assert "Cortex" in {each.name for each in read_geojson(run / "corrections" / "phantom_01.1.geojson")}
 
+    assert "keeps its corrected labels" in step(1, run, "--slides", run / "slides").stdout
     assert "no corrections to take" in step(1, run, "--corrections").stdout
     review(run)
     step(1, run, "--corrections")
@@ -86,4 +87,5 @@ def test_a_review_of_earlier_labels_does_not_undo_later_ones(run):
     path = run / "slides" / "phantom_01.geojson"
     write_geojson(path, read_geojson(path)[1:])
     step(1, run)
-    assert "is not of the labels" in step(1, run, "--corrections", fails=True).stderr
+    assert "is not of the labels" in step(1, run, "--corrections").stdout
+    assert not (run / "corrections").exists()

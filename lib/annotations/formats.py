@@ -1,6 +1,5 @@
 """Telling which kind a label file is, and bringing its shapes into the slide's frame."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from ..affine import apply_affine, scaling
 from ..errors import InputError
 from ..files import check_size
 from .datasets import Labelled, coco_annotations, voc_annotations
-from .geojson import geojson_annotations
+from .geojson import geojson_annotations, load_json
 from .masks import read_mask
 from .points import read_classed_points
 from .shapes import Annotation, name_key
@@ -58,7 +57,7 @@ def read_annotations(
         if suffix in TABLE_SUFFIXES:
             annotations = read_classed_points(path)
         elif suffix in JSON_SUFFIXES:
-            if isinstance(document := json.loads(path.read_bytes()), dict) and "categories" in document:
+            if isinstance(document := load_json(path), dict) and "categories" in document:
                 annotations, to_px = _enlarged(coco_annotations(document, canvas.name), canvas)
             else:
                 annotations = geojson_annotations(document, path)

@@ -1,7 +1,8 @@
 """GeoJSON as QuPath reads and writes it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +18,37 @@ from .shapes import Annotation, repaired, stretched
 
 def read_geojson(path: Path, aspect: float = 1.0) -> list[Annotation]:
     """`aspect` is that of the slide's pixels."""
-    try:
-        return stretched(geojson_annotations(json.loads(path.read_bytes()), path), aspect)
-    except ValueError as error:
-        raise InputError(f"{path}: not GeoJSON as QuPath writes it ({error})") from error
+    return stretched(geojson_annotations(load_json(path), path), aspect)
+
+
+def load_json(path: Path) -> Any:
+    """Each GeoJSON feature becomes an annotation as it is read: as lists, its points take ten times the memory."""
+    with _as_geojson(path):
+        return json.loads(
+            path.read_bytes(),
+            object_hook=lambda each: (
+                _annotation(each) if each.get("geometry") and each.get("type") == "Feature" else each
+            ),
+        )
 
 
 def geojson_annotations(document: Any, path: Path) -> list[Annotation]:
     """Of a feature collection, a list of features, one feature or a bare geometry. Outlines come out valid."""
-    try:
+    if isinstance(document, Annotation):
+        return [document]
+    with _as_geojson(path):
         features = document if isinstance(document, list) else document.get("features", [document])
-        return [_annotation(feature) for feature in features if feature.get("geometry", True)]
+        return [
+            each if isinstance(each, Annotation) else _annotation(each)
+            for each in features
+            if isinstance(each, Annotation) or each.get("geometry", True)
+        ]
+
+
+@contextmanager
+def _as_geojson(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, shapely.errors.ShapelyError) as error:
         raise InputError(f"{path}: not GeoJSON as QuPath writes it ({error})") from error
 

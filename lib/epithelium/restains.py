@@ -14,7 +14,7 @@ from ..opening import open_slide
 from ..pyramids import add_block, empty_mask, write_label_pyramid
 from ..rasters import traced_l0
 from ..registration.store import Method, Pair, parts_of
-from ..report.overlays import HIT, MISS, outline_picture
+from ..report.overlays import FOUND, LOST, outline_picture
 from ..run import Run
 from ..sheet import Entry
 from ..study import MaskStudy, Study
@@ -101,7 +101,7 @@ def make_mask(run: Run, pair: Pair, study: MaskStudy) -> MaskRecord:
                 fixed.aspect,
             )
         for part in parts:
-            picture = outline_picture(fixed, {HIT: outlines_l0, MISS: lost_l0}, part.core and part.core.fixed_l0)
+            picture = outline_picture(fixed, {FOUND: outlines_l0, LOST: lost_l0}, part.core and part.core.fixed_l0)
             write_bytes(part.folder / "mask.jpg", picture)
     record = MaskRecord(inputs_digest=_digest(run, pair, study), thresholds=thresholds)
     write_bytes(pair.folder / "mask.json", msgspec.json.format(msgspec.json.encode(record)))

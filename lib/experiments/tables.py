@@ -57,7 +57,9 @@ def experiment_plot(trials: pd.DataFrame, summary: pd.DataFrame) -> bytes:
     lines = [*others, "class"]
     folds = dict(list(trials.groupby(lines)))
     for names, rows in (trials if across == "fold" else summary).groupby(lines, sort=False):
-        (line,) = axes.plot(rows[across].map(places), rows["f1"], "o-", label=", ".join(names))
+        (line,) = axes.plot(
+            rows[across].map(places), rows["f1"], "o" if across == "fold" else "o-", label=", ".join(names)
+        )
         axes.plot(folds[names][across].map(places), folds[names]["f1"], ".", color=line.get_color(), alpha=0.4)
     axes.set(xlabel=across, ylabel="F on test")
     axes.set_xticks(list(places.values()), list(places))

@@ -5,13 +5,15 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 
-from ..cohort import first_of
+from ..epithelium.restains import restain_of
 from ..errors import InputError
+from ..files import replacing
 from ..run import Run
 from ..sheet import Entry
 from ..splits import fold_splits
@@ -37,7 +39,7 @@ def plan_trials(
     study: Study, entries: Sequence[Entry], labelled: Sequence[Entry], varied: dict[str, list[str]], folds: int | None
 ) -> list[Trial]:
     """All combinations. They are checked here, so that a mistake does not show only after hours of training."""
-    axes = varied | ({"fold": [str(fold + 1) for fold in range(folds)]} if folds else {})
+    axes = varied | ({"fold": [str(fold + 1) for fold in range(max(1, folds))]} if folds else {})
     trials = []
     for combination in product(*axes.values()):
         values = dict(zip(axes, combination, strict=True))
@@ -46,9 +48,9 @@ def plan_trials(
             chosen = _training_on(chosen, key.removeprefix(TRAIN_ON), values[key])
         if TRAIN_SLIDES in values:
             chosen = _with_fewer_train_slides(chosen, values[TRAIN_SLIDES], study.splits.seed)
-        names = {entry.name for entry in chosen}
-        partners = [each for each in entries if study.inherits(each) and first_of(each, entries).name in names]
-        trial = Trial(values, _varied_study(study, values), chosen + [replace(each, split="") for each in partners])
+        # Of all registered slides, only the re-stains bear on the scores.
+        restains = [replace(each, split="") for entry in chosen if (each := restain_of(entry, entries, study))]
+        trial = Trial(values, _varied_study(study, values), [replace(each, reference="") for each in chosen] + restains)
         for split in ("train", "test"):
             if not any(entry.split == split for entry in chosen):
                 raise InputError(f"{trial.name} has no labelled slide in the {split} split")
@@ -62,11 +64,27 @@ def set_up(trial: Trial, parent: Run, run: Run) -> None:
     for name in PREPARED_FOLDERS:
         if (parent.folder / name).is_dir():
             not_prepared = shutil.ignore_patterns("study.toml.txt", "detections", "review")
-            shutil.copytree(parent.folder / name, run.folder / name, ignore=not_prepared, dirs_exist_ok=True)
-    names = {entry.name for entry in trial.entries}
-    # A reference that is left out of this trial cannot be registered to.
-    entries = [each if each.reference in names else replace(each, reference="") for each in trial.entries]
+            shutil.copytree(
+                parent.folder / name,
+                run.folder / name,
+                ignore=not_prepared,
+                copy_function=_copy_if_newer,
+                dirs_exist_ok=True,
+            )
+    entries = []
+    for entry in trial.entries:  # a run's own copy of labels may serve as their source
+        is_own_copy = entry.annotations == parent.path("annotations", entry, ".geojson").resolve()
+        entries.append(
+            replace(entry, annotations=run.path("annotations", entry, ".geojson").resolve()) if is_own_copy else entry
+        )
     run.save_entries(entries)
+
+
+def _copy_if_newer(source: str, target: str) -> None:
+    """What the trial has made anew since, such as masks by other settings, stays."""
+    if not Path(target).is_file() or Path(source).stat().st_mtime > Path(target).stat().st_mtime:
+        with replacing(Path(target)) as scratch:
+            shutil.copy2(source, scratch)
 
 
 def column_of(entry: Entry, column: str) -> str:
@@ -107,7 +125,7 @@ def _varied_study(study: Study, values: dict[str, str]) -> Study:
             "tiling.window_um": tile_um,
             "tiling.overlap_um": overlap_um,
         } | settings
-    if refused := [key for key in settings if key.split(".")[0] in ("classes", "aliases", "splits")]:
+    if refused := [key for key in settings if key.split(".")[0] in ("classes", "aliases", "splits", "recipe")]:
         raise InputError(f"{refused[0]} is settled by 01_prepare_data.py, and cannot be varied")
     return changed(study, settings)
 

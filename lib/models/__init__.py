@@ -1,1 +1,2 @@
-"""Networks. `card` and `runtime` use a trained model; every other module here needs TensorFlow."""
+"""Networks. Step 03 checks its input before TensorFlow loads, and step 04 does without it: `card`, `checkpoint`,
+`fine_tuning`, `inputs`, `runtime` and `schedule` must not import it."""

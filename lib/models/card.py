@@ -53,7 +53,7 @@ def find_model(name_or_path: str) -> Path:
             raise InputError(f"'{path}' is both a shipped model and a folder: write ./{path} or {SHIPPED_DIR / path}")
         return SHIPPED_DIR / name_or_path
     if not folders:
-        raise InputError(f"no model in {path}: run 03_train.py on it first, or use --model {' or '.join(shipped)}")
+        raise InputError(f"no model in {path}: run 03_train.py on it first, or name the model {' or '.join(shipped)}")
     return folders[0]
 
 
@@ -67,14 +67,17 @@ def is_trained(model_dir: Path) -> bool:
     return (model_dir / "card.toml").is_file()
 
 
-def load_model(model_dir: Path) -> tuple[bytes, Card[Study]]:
+def load_card(model_dir: Path) -> Card[Study]:
     path = model_dir / "card.toml"
     try:
         values = msgspec.toml.decode(path.read_text("utf-8-sig"))
-        card = msgspec.convert(values, Card[kind_of(values.get("study", {}))])  # type: ignore[misc]
+        return msgspec.convert(values, Card[kind_of(values.get("study", {}))])  # type: ignore[misc]
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: {error}") from error
-    return (model_dir / "model.onnx").read_bytes(), card
+
+
+def load_model(model_dir: Path) -> tuple[bytes, Card[Study]]:
+    return (model_dir / "model.onnx").read_bytes(), load_card(model_dir)
 
 
 def save_model(model_dir: Path, model: bytes, card: Card[Any]) -> None:

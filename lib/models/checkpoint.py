@@ -1,10 +1,12 @@
 """checkpoint.npz: where a training stands, the state to go on from, and the weights chosen so far."""
 
 from pathlib import Path
+from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
 
+from ..errors import InputError
 from ..files import replacing
 
 CHECKPOINT = "checkpoint.npz"
@@ -37,14 +39,16 @@ def save_checkpoint(model_dir: Path, progress: Progress, state: list[np.ndarray]
 
 
 def load_progress(model_dir: Path) -> Progress:
-    with np.load(model_dir / CHECKPOINT) as saved:
-        return msgspec.json.decode(str(saved["progress"]), type=Progress)
+    return msgspec.json.decode(str(load_arrays(model_dir, "progress")[0]), type=Progress)
 
 
 def load_arrays(model_dir: Path, kind: str) -> list[np.ndarray]:
-    """`kind` is `state` or `chosen`."""
-    with np.load(model_dir / CHECKPOINT) as saved:
-        return [saved[key] for key in saved if key.startswith(kind)]
+    """`kind` is `progress`, `state` or `chosen`."""
+    try:
+        with np.load(model_dir / CHECKPOINT) as saved:
+            return [saved[key] for key in saved if key.startswith(kind)]
+    except (BadZipFile, EOFError, ValueError) as error:
+        raise InputError(f"{model_dir / CHECKPOINT} cannot be read; was it copied whole? ({error})") from error
 
 
 def copy_for_fine_tuning(model_dir: Path, target_dir: Path) -> None:

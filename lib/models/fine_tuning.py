@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from ..annotations.shapes import name_key
 from ..errors import InputError
 from ..study import Study
-from .card import Card, find_model, load_model
+from .card import Card, find_model, load_card
 from .checkpoint import CHECKPOINT, load_arrays
 
 FREE_KEYS = ("weights", "int8", "anchor_um")  # of the network: these do not change its shape
@@ -21,7 +21,7 @@ class Start(NamedTuple):
 
 def load_start(study: Study) -> Start:
     name = study.training.start_from
-    _, card = load_model(model_dir := find_model(name))
+    card = load_card(model_dir := find_model(name))
     if type(card.study) is not type(study):
         raise InputError(f"of {name} and this run, one finds boxes and the other masks: it cannot be fine-tuned here")
     ours, theirs = asdict(study.network), asdict(card.study.network)

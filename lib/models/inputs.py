@@ -11,7 +11,7 @@ from ..annotations.shapes import Labels
 from ..crops import CropSampler, CropSource
 from ..errors import InputError
 from ..files import file_digest, fingerprint
-from ..labelling import is_labelled, labels_of
+from ..labelling import labelled_slides, labels_of
 from ..opening import open_slide
 from ..patches import PatchSampler, PatchSource
 from ..run import Run
@@ -35,8 +35,8 @@ def gather_inputs(run: Run, study: Study) -> Inputs:
     entries = run.entries()
     slides = [
         (entry, labels_of(run, entry, entries, study))
-        for entry in entries
-        if is_labelled(run, entry, entries, study) and entry.split != "test"
+        for entry in labelled_slides(run, entries, study)
+        if entry.split != "test"
     ]
     train, val = ([(entry, labels) for entry, labels in slides if entry.split == split] for split in ("train", "val"))
     if not train:

@@ -174,7 +174,8 @@ def pair_of(run: Run, entries: list[Entry], moving: Entry) -> Pair:
 
 def parts_of(run: Run, pair: Pair) -> list[Pair]:
     """What is registered by itself: each core that neither scan has ignored, or else the whole pair."""
-    fixed_cores, moving_cores = cores_of(run, pair.fixed), partner_cores(run, pair.moving, pair.fixed)
+    fixed_cores = cores_of(run, pair.fixed)
+    moving_cores = partner_cores(run, pair.moving, pair.fixed, fixed_cores)
     if not fixed_cores or not moving_cores:
         return [pair]
     partners = [(core, moving_cores.get(core.name)) for core in fixed_cores]

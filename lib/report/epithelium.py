@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..epithelium.compartments import with_rates
+from ..epithelium.markers import with_rates
 from ..epithelium.scores import RATES
 from ..results import Detector
 from ..run import Run
 from ..study import MaskStudy
-from .overlays import FALSE_ALARM, HIT
+from .overlays import FOUND, LABELLED
 from .page import SlidePictures, own_training_plot, write_section
 from .plots import png
 
@@ -42,19 +43,12 @@ def report_mask_scores(
         seen=pooled[(pooled["split"] != "train") & (pooled["slides_seen_in_training"] > 0)].to_dict("records"),
         units=units[["split", "slide", *(["core"] if units["core"].any() else []), *RATES]],
         training_plot=own_training_plot(run, detector),
-        legend={"found": HIT, "labelled": FALSE_ALARM},
+        legend={"found": FOUND, "labelled": LABELLED},
         pictures=pictures,
     )
 
 
-def report_compartments(
-    run: Run,
-    study: MaskStudy,
-    detector: Detector | None,
-    tables: dict[str, pd.DataFrame],
-    pictures: Sequence[SlidePictures],
-    failed_slides: Sequence[str],
-) -> Path:
+def compartment_figures(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
     counts = ["area_um2", "dab_area_um2", "nuclei", "positive_nuclei"]
     areas = tables.get("areas", pd.DataFrame(columns=["core"]))
     markers = tables.get("markers", pd.DataFrame(columns=["slide", "compartment", "distance_um", *counts], dtype=float))
@@ -62,21 +56,12 @@ def report_compartments(
         markers.groupby(["slide", "compartment", "distance_um"], sort=False)[counts].sum().reset_index()
     )
     is_whole = by_slide["distance_um"] == "all"
-    return write_section(
-        run,
-        study,
-        "applications",
-        "compartments",
-        detector=detector,
-        areas=areas.drop(
-            columns=["reference", "case", "stain", "source", *([] if areas["core"].any() else ["core"])],
-            errors="ignore",
-        ),
-        markers=by_slide[is_whole].drop(columns=["distance_um", *counts]),
-        distance_plot=distance_plot(by_slide[~is_whole]) if len(by_slide) else None,
-        pictures=pictures,
-        failed_slides=failed_slides,
-    )
+    unshown = ["reference", "case", "stain", "source", *([] if areas["core"].any() else ["core"])]
+    return {
+        "areas": areas.drop(columns=unshown, errors="ignore"),
+        "markers": by_slide[is_whole].drop(columns=["distance_um", *counts]),
+        "distance_plot": distance_plot(by_slide[~is_whole]) if len(by_slide) else None,
+    }
 
 
 def distance_plot(bands: pd.DataFrame) -> bytes:

@@ -19,8 +19,8 @@ from ..tma.cores import Core
 Colour = tuple[int, int, int]
 # They stand out from pink and purple, and differ in lightness for the colour-blind.
 HIT = FOUND = (0, 220, 90)
-FALSE_ALARM = (255, 220, 0)
-MISS = (0, 130, 255)
+FALSE_ALARM = LABELLED = IGNORED_CORE = (255, 220, 0)
+MISS = CORE = LOST = (0, 130, 255)
 TISSUE_EDGE = (0, 0, 0)
 
 PICTURE_SIDE_PX, CORE_SIDE_PX = 1400, 900
@@ -48,7 +48,7 @@ def tissue_picture(
     cv2.drawContours(picture, edges, -1, TISSUE_EDGE, 1, cv2.LINE_AA)
     _draw_outlines(picture, scaled(labels.outlines_l0, 1 / l0_per_px), HIT)
     for core in cores:
-        _draw_outlines(picture, scaled(core.outline_l0, 1 / l0_per_px), FALSE_ALARM if core.is_ignored else MISS)
+        _draw_outlines(picture, scaled(core.outline_l0, 1 / l0_per_px), IGNORED_CORE if core.is_ignored else CORE)
         x0, y0 = (np.array(core.outline_l0.bounds[:2]) / l0_per_px).astype(int).tolist()
         cv2.putText(picture, core.name, (x0, y0 + 8), cv2.FONT_HERSHEY_SIMPLEX, 0.4, TISSUE_EDGE, 1, cv2.LINE_AA)
     for point_xyxy in labels.boxes_l0.xyxy[labels.boxes_l0.is_point] / l0_per_px:

@@ -13,12 +13,13 @@ from ..registration.pair import MIN_QUALITY
 from ..registration.store import Pair
 from ..results import Detector
 from ..run import Run
+from ..sheet import SPLITS, Entry
 from ..study import Study
 from . import overlays, plots
 
 SECTIONS = ("registration", "evaluation", "applications")
 STAMPED_FILES = ("study.toml", "slides.csv", "detections/*.geojson", "registration/**/*.json", "cores/*.geojson")
-MAX_PAIRS_SHOWN = 40
+MAX_SHOWN = 40  # pairs or slides with pictures
 
 
 class SlidePictures(NamedTuple):
@@ -29,13 +30,18 @@ class SlidePictures(NamedTuple):
     plots: Sequence[bytes] = ()
 
 
+def shown_slides(entries: Sequence[Entry]) -> set[str]:
+    """The names of the labelled slides that get pictures: those of the test split first."""
+    return {entry.name for entry in sorted(entries, key=lambda entry: -SPLITS.index(entry.split))[:MAX_SHOWN]}
+
+
 def report_registration(run: Run, pairs: Sequence[Pair], table: pd.DataFrame, borders: pd.DataFrame | None) -> Path:
     # Of a TMA's hundreds of cores, the failed ones are shown first.
-    pairs = sorted((pair for pair in pairs if pair.current_record()), key=Pair.is_registered)[:MAX_PAIRS_SHOWN]
+    pairs = sorted((pair for pair in pairs if pair.current_record()), key=Pair.is_registered)[:MAX_SHOWN]
     names = ("overlay.jpg", "checkerboard.jpg", "mask.jpg")
     return write_section(
         run,
-        run.study() if run.study_path.is_file() else None,
+        run.study_if_any(),
         "registration",
         min_quality=MIN_QUALITY,
         rows=table.to_dict("records"),
@@ -72,27 +78,6 @@ def report_evaluation(
         training_plot=own_training_plot(run, detector),
         legend={"hit": overlays.HIT, "false alarm": overlays.FALSE_ALARM, "missed label": overlays.MISS},
         pictures=pictures,
-    )
-
-
-def report_applications(
-    run: Run,
-    study: Study,
-    detector: Detector | None,
-    counts: pd.DataFrame,
-    objects: pd.DataFrame,
-    pictures: Sequence[SlidePictures],
-    failed_slides: Sequence[str],
-) -> Path:
-    return write_section(
-        run,
-        study,
-        "applications",
-        detector=detector,
-        counts=counts.to_dict("records"),
-        diameter_plot=plots.diameter_plot(objects),
-        pictures=pictures,
-        failed_slides=failed_slides,
     )
 
 

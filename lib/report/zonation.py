@@ -1,8 +1,5 @@
 """The liver's part of the report: maps of lobuli and signals, and the plots of Budelmann et al.'s Figures 4 and 5."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import cv2
 import matplotlib
 import numpy as np
@@ -10,33 +7,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..results import Detector
-from ..run import Run
-from ..study import BoxStudy
 from ..zonation.lobuli import Zoning, zones_of
 from ..zonation.section import Section
 from ..zonation.signals import Signal
 from ..zonation.tables import SIZES, pooled
 from .overlays import PICTURE_SIDE_PX, jpeg
-from .page import SlidePictures, write_section
 from .plots import png
 
 SOURCE_COLOURS = {"annotations": "#0072b2", "detections": "#e69f00"}
 MAP_SIDE_PX = 600
-
-
-def report_zonation(
-    run: Run,
-    study: BoxStudy,
-    detector: Detector | None,
-    tables: dict[str, pd.DataFrame],
-    compared: pd.DataFrame,
-    pictures: Sequence[SlidePictures],
-    failed_slides: Sequence[str],
-) -> Path:
-    """`compared` are the vessels whose sizes are plotted."""
-    content = {"detector": detector, "tables": tables, "pictures": pictures, "failed_slides": failed_slides}
-    return write_section(run, study, "applications", "zonation", size_plot=size_plot(compared), **content)
 
 
 def lobuli_picture(section: Section, zoning: Zoning, zone_count: int) -> bytes:

@@ -1,13 +1,12 @@
 """Zeiss CZI, through the maker's pylibCZIrw."""
 
-import importlib.util
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError
+from ..errors import need_extra
 from ..tiling import Tile
 from .pixels import as_image, full_scale
 
@@ -19,8 +18,7 @@ class CziFile:
     """All scenes on one canvas; of a stack or a time series, the first plane."""
 
     def __init__(self, path: Path) -> None:
-        if not importlib.util.find_spec("pylibCZIrw"):
-            raise InputError(f"{path}: CZI files need pylibCZIrw: pip install '.[czi]'")
+        need_extra("czi", "pylibCZIrw", str(path))
         from pylibCZIrw import czi
 
         self._reader = czi.CziReader(str(path))

@@ -1,5 +1,6 @@
 """Whatever OpenSlide opens."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -27,7 +28,10 @@ class ScannerFile:
         )
         self.downsamples = list(self._slide.level_downsamples)
         self.mpp_xy = [float(properties.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy"]
-        self._tiles = JpegTiles(path) if properties["openslide.vendor"] in ("aperio", "generic-tiff") else None
+        self._tiles: JpegTiles | None = None
+        if properties["openslide.vendor"] in ("aperio", "generic-tiff"):
+            with suppress(ValueError, openslide.OpenSlideError):
+                self._tiles = _tiles_if_alike(path)
 
     def read(self, level: int, box: Tile, bin_px: int) -> Image.Image | np.ndarray:
         if self._tiles and (size_px := self._slide.level_dimensions[level]) in self._tiles.levels:
@@ -42,6 +46,18 @@ class ScannerFile:
         self._slide.close()
         if self._tiles:
             self._tiles.close()
+
+
+def _tiles_if_alike(path: Path) -> JpegTiles:
+    """A file's tags and its JPEG streams can disagree on the colours. OpenSlide's reading of them holds."""
+    tiles = JpegTiles(path)
+    with openslide.OpenSlide(path) as slide:  # one of its own, since an error leaves it unusable
+        for level, size_px in enumerate(slide.level_dimensions):
+            if size_px in tiles.levels:
+                corner = np.asarray(slide.read_region((0, 0), level, (1, 1)), int)[..., :3]
+                if np.abs(tiles.read(size_px, (0, 0, 1, 1)) - corner).max() > 4:
+                    del tiles.levels[size_px]
+    return tiles
 
 
 def dicom_series(path: Path) -> str | None:

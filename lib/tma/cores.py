@@ -93,14 +93,14 @@ def dearray(run: Run, entry: Entry, slide: Slide, tissue: np.ndarray, reference:
     return f"{len(names)} cores{summary}"
 
 
-def partner_cores(run: Run, entry: Entry, reference: Entry) -> dict[str, Core]:
+def partner_cores(run: Run, entry: Entry, reference: Entry, reference_cores: list[Core]) -> dict[str, Core]:
     """A second scan's cores by name. Unless the user has set them, the names must be the reference's present ones."""
     path, receipt = run.path("cores", entry, ".geojson"), run.path("receipts/pairing", entry, ".txt")
     if (
         receipt.is_file()
         and path.is_file()
         and not run.is_edited(path)
-        and receipt.read_text() != _layout(cores_of(run, reference))
+        and receipt.read_text() != _layout(reference_cores)
     ):
         raise InputError(f"the cores of {reference.name} have changed: run 01_prepare_data.py {run.folder} first")
     return {core.name: core for core in cores_of(run, entry)}
