@@ -76,8 +76,8 @@ def test_intervals_span_the_cases_and_need_two():
 
 
 def test_a_threshold_from_few_labels_stays_near_the_default():
-    few, many = (Matches(np.full(count, 0.2), np.ones(count, bool), count) for count in (8, 80))
-    assert (trusted_threshold(few, 0.5), trusted_threshold(many, 0.5)) == pytest.approx((0.46, 0.1))
+    few, many = (Matches(np.full(count, 0.6), np.ones(count, bool), count) for count in (8, 80))
+    assert (trusted_threshold(few, 0.5), trusted_threshold(many, 0.5)) == pytest.approx((0.48, 0.3))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from lib.errors import InputError
 from lib.files import fingerprint
-from lib.study import DATA_DIR, load_study
+from lib.study import DATA_DIR, changed, load_study
 
 BUILT_IN = (DATA_DIR / "glomeruli.toml").read_text("utf-8")
 
@@ -39,6 +39,7 @@ def test_unknown_studies_and_recipes_list_the_known():
 
 
 def test_new_keys_leave_the_digests_of_format_1_runs_as_they_are(study):
+    study = changed(study, {"tiling.overlap_um": 384})  # as those runs had it
     assert fingerprint(study.network, study.training, study.tiling) == "656dc678794fdfa3"
 
 
