@@ -23,10 +23,10 @@ def test_another_network_is_refused_with_what_differs(name, message):
 
 def test_the_shipped_model_learns_a_new_class_and_keeps_its_own(tmp_path):
     write_kidneys(slides := tmp_path / "slides", 1, (3000, 2400))
-    settings = {"training": {"max_steps": 60, "batch_size": 8}, "network": {"int8": False}}
+    settings = {"training": {"max_steps": 100, "batch_size": 8}, "network": {"int8": False}}
     study = brief_study(tmp_path, "glomeruli", classes=["artery", "glomerulus"], **settings)
     step(1, run := tmp_path / "run", "--study", study, "--slides", slides)
-    step(3, run, "--from", "glomeruli")
+    assert "of the change from glomeruli" in step(3, run, "--from", "glomeruli").stdout
     assert "trained already" in step(3, run).stdout
     step(4, run)
     step(5, run)

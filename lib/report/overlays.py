@@ -12,6 +12,7 @@ from PIL import Image
 from ..annotations.shapes import Labels
 from ..boxes import Boxes
 from ..files import write_bytes
+from ..parallel import TilePool
 from ..rasters import polygons_in, scaled
 from ..slides import Slide
 from ..tma.cores import Core
@@ -83,8 +84,12 @@ def save_crops(folder: Path, name: str, slide: Slide, boxes_l0: Boxes, mpp: floa
     for earlier_crop in (folder / "crops" / name).glob("[0-9][0-9][0-9][0-9].jpg"):
         earlier_crop.unlink()
     paths = [f"crops/{name}/{number:04}.jpg" for number in range(1, len(boxes_l0) + 1)]
-    for path, box_l0 in zip(paths, boxes_l0.xyxy, strict=True):
+
+    def save(path: str, box_l0: np.ndarray) -> None:
         write_bytes(folder / path, jpeg(object_crop(slide, box_l0, mpp), quality=95))
+
+    with TilePool() as pool:
+        list(pool.map(save, paths, boxes_l0.xyxy))
     return paths
 
 

@@ -14,6 +14,7 @@ from ..rasters import rasterise, scaled
 from ..tissue import outside_of, without_small_pieces
 
 MAX_HOLE_PX = 800  # 0.05 mm² at 8 µm/px
+STRIP_PX = 32  # rows at a time, which stay in the processor's cache
 REACH_PX = 12  # a vessel that the tissue's edge has cut may have its centre this far out on the glass
 
 
@@ -73,6 +74,7 @@ def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray)
             _distance_to(scaled(vessels[each], 1, (-left, -top)), inside.shape) for each in (portal, central)
         )
         portality = np.where(to_pf > 0, to_cv, np.abs(to_cv) - 2 * to_pf) / (np.abs(to_cv) + np.abs(to_pf) + 1e-9)
+        del to_pf, to_cv  # the watershed needs the memory
         seeds = np.zeros(inside.shape, np.int32)
         for vein in central:
             _plant(seeds, scaled(vessels[vein], 1, (-left, -top)), lobulus_of[vein])
@@ -105,18 +107,26 @@ def _distance_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> np.ndarray:
     nearest_last = np.argsort(-np.hypot(*(xy - cells - 0.5).T))
     point_in = np.full(shape_px, -1, np.int32)
     point_in[cells[nearest_last, 1], cells[nearest_last, 0]] = nearest_last
-    nearest = point_in[*ndimage.distance_transform_edt(point_in < 0, return_distances=False, return_indices=True)]
-    ys, xs = np.indices(shape_px, np.float32, sparse=True)
+    nearest_yx = ndimage.distance_transform_edt(point_in < 0, return_distances=False, return_indices=True)
     point_xs, point_ys = np.ascontiguousarray(xy.T) - np.float32(0.5)
 
-    def distance_to(points: np.ndarray) -> np.ndarray:
-        return cv2.magnitude(point_xs.take(points, mode="clip") - xs, point_ys.take(points, mode="clip") - ys)
+    def in_strip(top: int) -> np.ndarray:
+        nearest = point_in[*nearest_yx[:, top : top + STRIP_PX]]
+        ys, xs = np.indices(nearest.shape, np.float32, sparse=True)
 
-    distance = distance_to(nearest)
-    for step in (4, -4, 2, -2, 1, -1):
-        other = distance_to(nearest + step)
-        nearest += step * (other < distance)
-        np.minimum(distance, other, out=distance)
+        def distance_to(points: np.ndarray) -> np.ndarray:
+            return cv2.magnitude(
+                point_xs.take(points, mode="clip") - xs, point_ys.take(points, mode="clip") - (ys + top)
+            )
+
+        distance = distance_to(nearest)
+        for step in (4, -4, 2, -2, 1, -1):
+            other = distance_to(nearest + step)
+            nearest += step * (other < distance)
+            np.minimum(distance, other, out=distance)
+        return distance
+
+    distance = np.vstack([in_strip(top) for top in range(0, shape_px[0], STRIP_PX)])
     return np.negative(distance, out=distance, where=rasterise(shapes, (shape_px[1], shape_px[0])))
 
 

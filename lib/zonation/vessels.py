@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from ..annotations.shapes import EVERYWHERE, Labels, object_outline
+from ..parallel import map_in_order
 from ..rasters import cells_in, outlines_of, rasterise, scaled
 from ..registration.transform import Transform
 from ..slides import Slide
@@ -59,9 +60,9 @@ class Vessels:
 
     def fitted(self, slide: Slide, section: Section, portal_margin_um: float) -> "Vessels":
         """With each outline fitted to the lumen that the slide shows there."""
-        shapes = self.shapes_l0.copy()
-        for index in np.flatnonzero(~self.is_drawn):
-            shape, lumen = shapes[index], _lumen_at(shapes[index], slide, section)
+        shapes, undrawn = self.shapes_l0.copy(), np.flatnonzero(~self.is_drawn)
+        lumina = map_in_order(lambda shape: _lumen_at(shape, slide, section), shapes[undrawn])
+        for index, shape, lumen in zip(undrawn, shapes[undrawn], lumina, strict=True):
             # A vein is its lumen, unless blood hides much of that. A portal field has connective tissue besides.
             is_all_lumen = self.is_central[index] and lumen.envelope.area > 0.4 * shape.envelope.area
             shapes[index] = lumen if is_all_lumen else shape.buffer(WALL_UM / 2 / slide.mpp) | lumen

@@ -1,8 +1,9 @@
 """The shipped model as it is, fine-tuned, and against a model from ImageNet, on slides in a made-up stain.
 
-    python tests/benchmarks/fine_tuning.py slides.csv TRAIN_SLIDE TEST_SLIDE FOLDER --minutes 5
+    python tests/benchmarks/fine_tuning.py slides.csv TRAIN_SLIDE FOLDER --minutes 5
 
-Both slides are recoloured alike. There is no val slide, so each model keeps its default threshold.
+All slides are recoloured alike, and those of the other cases are the test. There is no val slide, so each model
+keeps its default threshold.
 """
 
 import argparse
@@ -22,16 +23,21 @@ from lib.sheet import Entry, read_sheet, write_sheet
 from lib.stains import optical_density
 from lib.tissue import TISSUE_MPP, glass_colour
 
-# PAS as haematoxylin and Schiff's reagent, and the colours that take their place: red nuclei in a green matrix.
+# PAS as haematoxylin and Schiff's reagent, and the colours that take their place.
 PAS = np.array([[0.65, 0.70, 0.29], [0.18, 0.90, 0.40]])
-MADE_UP = np.array([[0.10, 0.80, 0.70], [0.90, 0.25, 0.60]])
+RED_AND_GREEN = np.array([[0.10, 0.80, 0.70], [0.90, 0.25, 0.60]])
+STAINS = {
+    "green": lambda density: density @ (np.linalg.pinv(PAS) @ RED_AND_GREEN),
+    # One dye that fades again where the tissue is densest, as in an overexposed print.
+    "solarised": lambda density: np.abs(np.sin(5 * density.mean(axis=2, keepdims=True))) * (0.5, 0.7, 1.0),
+}
 
 
-def recoloured(entry, folder, split):
+def recoloured(entry, folder, split, stain):
     with open_slide(entry) as slide:
         rgb, glass_rgb, mpp = slide.overview(slide.mpp), glass_colour(slide.overview(TISSUE_MPP)), slide.mpp
     for strip in np.array_split(rgb, 32):
-        density = optical_density(strip, glass_rgb) @ (np.linalg.pinv(PAS) @ MADE_UP)
+        density = STAINS[stain](optical_density(strip, glass_rgb))
         strip[:] = np.clip(245 * np.exp(-density), 0, 255)
     write_pyramid(path := folder / f"{entry.slide.stem}.tif", rgb, mpp, "jpeg")
     return Entry(path, entry.annotations, split=split)
@@ -39,12 +45,15 @@ def recoloured(entry, folder, split):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("sheet", "train", "test", "folder"):
+    for name in ("sheet", "train", "folder"):
         parser.add_argument(name, type=Path)
+    parser.add_argument("--stain", choices=STAINS, default="solarised")
     parser.add_argument("--minutes", default="5")
     args = parser.parse_args()
-    by_name, folder = {entry.slide.stem: entry for entry in read_sheet(args.sheet)}, args.folder.resolve()
-    entries = [recoloured(by_name[getattr(args, split).stem], folder, split) for split in ("train", "test")]
+    slides, folder = read_sheet(args.sheet), args.folder.resolve()
+    (train,) = (entry for entry in slides if entry.slide.stem == args.train.stem)
+    entries = [recoloured(train, folder, "train", args.stain)]
+    entries += [recoloured(entry, folder, "test", args.stain) for entry in slides if entry.case != train.case]
     write_sheet(folder / "sheet.csv", entries)
     for name, start in {"untouched": None, "fine-tuned": ["--from", "glomeruli"], "from ImageNet": []}.items():
         run_once(script(1, folder / name, "--study", "glomeruli", "--slides", folder / "sheet.csv"))
@@ -52,10 +61,10 @@ def main():
             run_once(script(3, folder / name, "--minutes", args.minutes, *start))
         run_once(script(4, folder / name, *(["--model", "glomeruli"] if start is None else [])))
         run_once(script(5, folder / name))
-        row = pd.read_csv(folder / name / "evaluation" / "metrics.csv").query("split == 'test'").iloc[0]
-        print(
-            f"{name}: {row.tp} hit, {row.fp} false, {row.fn} missed, F {row.f1}, AP {row.average_precision}", flush=True
-        )
+        metrics = pd.read_csv(folder / name / "evaluation" / "metrics.csv")
+        for row in metrics[(metrics["split"] == "test") & (metrics["class"] != "mean")].itertuples():
+            counts = f"{row.tp} hit, {row.fp} false, {row.fn} missed"
+            print(f"{name}, {row.slide}: {counts}, F {row.f1}, AP {row.average_precision}", flush=True)
 
 
 if __name__ == "__main__":
