@@ -67,7 +67,8 @@ def main(args: Namespace) -> None:
 def make_model(run: Run, study: Study, inputs: Inputs, start: Start | None, scratch: Path, started: float) -> None:
     # Crops are drawn from the train slides as training goes. Validation is steps 4 and 5 on the val slides.
     sampler = sampler_of(inputs.train, study, scratch)
-    validate, threshold = validator(inputs.val, study), study.scoring.default_threshold
+    validate = validator(inputs.val, study)
+    threshold = start.card.threshold if start else study.scoring.default_threshold
     if not validate:
         say(f"no labels in the val split: keeping the last weights, and the threshold {threshold}")
 
@@ -85,7 +86,12 @@ def make_model(run: Run, study: Study, inputs: Inputs, start: Start | None, scra
     seconds = max(30 * minutes, 60 * minutes - (time.monotonic() - started) - SET_UP_AND_EXPORT_SECONDS)
     quick_validate = partial(validate, is_final=False) if validate else None
     progress = train(trainer, quick_validate, seconds, run.model_dir, inputs.digest)
-    if start and (judge := validate or validator(inputs.train[:3], study)):
+    # A blend would lose much of a class that the earlier model did not know.
+    if (
+        start
+        and set(study.classes) <= set(start.card.study.classes)
+        and (judge := validate or validator(inputs.train[:3], study))
+    ):
         say(f"keeping {blend_with_start(trainer, judge):.0%} of the change from {study.training.start_from}")
 
     # The threshold is chosen on the exported model, since that is the one that step 4 runs.

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,6 +68,7 @@ def until_changed(read: Callable[[Path], str]) -> Callable[[Path], str]:
     """Remember what a function made of a file, for as long as the file stays as it is."""
     remembered = lru_cache(4096)(lambda path, *_: read(path))
 
+    @wraps(read)
     def current(path: Path) -> str:
         state = path.stat()
         return remembered(path, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)

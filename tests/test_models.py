@@ -126,7 +126,7 @@ def test_anchors_and_pooling_are_the_gardens(small_study):
     feature, boxes = tf.random.normal((2, 12, 20, 3)), tf.constant([[[9.0, 17, 60, 90]], [[30, 40, 70, 75]]])
     # The Garden puts a cell's value at its corner; here it is at its centre, 4 px further.
     expected = spatial_transform_ops.multilevel_crop_and_resize({"3": feature}, boxes - 4, 5)
-    assert rcnn._pool(feature, boxes / 8, 5).numpy() == pytest.approx(expected.numpy(), abs=1e-4)
+    assert rcnn._pool(feature, boxes / 8, 5).numpy() == pytest.approx(expected.numpy()[:, 0], abs=1e-4)
 
 
 def test_ignored_background_adds_nothing_to_the_loss(small_study, sampler):

@@ -22,7 +22,7 @@ REDUCED = {
         "training": {"max_steps": 20, "drops": [18], "crop_um": 290, "sampled_proposals": 8, "learning_rate": 0.001},
     },
     "liver": {
-        "tiling": {"window_um": 290, "overlap_um": 145},
+        "tiling": {"window_um": 145.3, "overlap_um": 58},
         "network": {
             "backbone": "resnext50",
             "weights": "timm/resnext50_32x4d.a1h_in1k",

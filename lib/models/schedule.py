@@ -7,7 +7,6 @@ from ..study import Schedule
 
 DROP = 0.1
 PLATEAU_VALIDATIONS = 5
-FINE_TUNING_SHARE = 0.2  # of the rate: at all of it, a model forgets more than a few slides can teach it
 
 
 def step_count(settings: Schedule, epoch_size: int) -> int:
@@ -24,7 +23,7 @@ def learning_rate(settings: Schedule, share_done: float, step: int = 0, val_scor
     else:
         decay = DROP ** _plateau_count(val_scores)
     rise = max((share_done + 1e-3) / (settings.warm_up or 1e-3), step / (settings.warm_up_steps or math.inf))
-    return settings.learning_rate * (FINE_TUNING_SHARE if settings.start_from else 1) * min(1.0, rise) * decay
+    return settings.learning_rate * min(1.0, rise) * decay
 
 
 def _plateau_count(scores: Sequence[float]) -> int:

@@ -24,7 +24,7 @@ MAX_SECONDS_AT_RISK = 600  # between two checkpoints
 SAVING_SHARE = 0.05  # of the time: a large network is not saved at every log row
 VALIDATE_AT_SHARES = (0.2, 0.4, 0.6, 0.75, 0.875)
 VALIDATION_SHARE = 0.08  # of the time; once it is used up, only the end is validated
-TUNED_SHARES, MIN_BLEND_SLACK = (0.5, 0.75, 1.0), 0.03  # the slack is in F
+TUNED_SHARES, MIN_BLEND_SLACK = (0.25, 0.5, 0.75, 1.0), 0.03  # the slack is in F
 
 
 def train(
@@ -88,7 +88,7 @@ def train(
 def blend_with_start(trainer: Trainer, judge: Callable[..., Verdict]) -> float:
     """Move fine-tuned weights back towards the first ones, while that costs little. Returns the share kept.
 
-    A few slides make a model forget the others. The mean of both weights knows both (Wortsman et al. 2022).
+    A few slides make a model forget the others. A blend of both weights knows both (Wortsman et al. 2022).
     """
     tuned = trainer.network.get_weights()
     trainer.set_first_weights()

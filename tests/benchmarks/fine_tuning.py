@@ -3,7 +3,7 @@
     python tests/benchmarks/fine_tuning.py slides.csv TRAIN_SLIDE FOLDER --minutes 5
 
 All slides are recoloured alike, and those of the other cases are the test. There is no val slide, so each model
-keeps its default threshold.
+keeps the shipped threshold, or the default.
 """
 
 import argparse
@@ -26,7 +26,9 @@ from lib.tissue import TISSUE_MPP, glass_colour
 # PAS as haematoxylin and Schiff's reagent, and the colours that take their place.
 PAS = np.array([[0.65, 0.70, 0.29], [0.18, 0.90, 0.40]])
 RED_AND_GREEN = np.array([[0.10, 0.80, 0.70], [0.90, 0.25, 0.60]])
+BLEACHED = np.array([[-0.3, -0.4, -0.5], [0.5, 0.6, 0.9]])  # what took haematoxylin is paler than the rest
 STAINS = {
+    "bleached": lambda density: density @ (np.linalg.pinv(PAS) @ BLEACHED),
     "green": lambda density: density @ (np.linalg.pinv(PAS) @ RED_AND_GREEN),
     # One dye that fades again where the tissue is densest, as in an overexposed print.
     "solarised": lambda density: np.abs(np.sin(5 * density.mean(axis=2, keepdims=True))) * (0.5, 0.7, 1.0),
@@ -47,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("sheet", "train", "folder"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--stain", choices=STAINS, default="solarised")
+    parser.add_argument("--stain", choices=STAINS, default="bleached")
     parser.add_argument("--minutes", default="5")
     args = parser.parse_args()
     slides, folder = read_sheet(args.sheet), args.folder.resolve()
