@@ -16,7 +16,6 @@ from .tissue import TISSUE_MPP, stain_centre, with_margin
 Predict = Callable[[np.ndarray], Boxes]  # (height, width, 3) RGB to boxes in its pixels
 
 SCAN_TOLERANCE = 1.2  # a pyramid level this much too coarse still beats reading 16 times the pixels
-DOUBTFUL_SCORES = (0.05, 0.9)  # these get a second look
 CLEAR_MARGIN = 0.4  # from a score of 0.5, after one look; it shrinks as looks agree
 SAME_BOX_IOU = 0.25
 FAR_OBJECT_PX = 44  # what is smaller from afar is left to the closer scan
@@ -90,7 +89,8 @@ def _detect_at(
         cells = np.clip(found.centres * scan_mpp / TISSUE_MPP, 0, np.subtract(tissue.shape[::-1], 1)).astype(int)
         found = found.at(found.xyxy * l0_per_px)[near_tissue[cells[:, 1], cells[:, 0]]]
         if study.tiling.second_looks:
-            is_doubtful = (found.scores > DOUBTFUL_SCORES[0]) & (found.scores < DOUBTFUL_SCORES[1])
+            lowest, highest = study.tiling.doubtful_scores
+            is_doubtful = (found.scores > lowest) & (found.scores < highest)
             settled = pool.map(settle, [found[[index]] for index in np.flatnonzero(is_doubtful).tolist()])
             found = without_repeats(Boxes.join([found[~is_doubtful], *settled]))
     return found

@@ -49,6 +49,7 @@ class Tiling(Table, frozen=True):
     second_looks: Annotated[int, Meta(ge=0, le=8)]
     far_zooms: tuple[Annotated[float, Meta(ge=1.5, le=20)], ...] = ()
     merging: Literal["whole", "interior", "union"] = "whole"
+    doubtful_scores: tuple[Share, Share] = (0.05, 0.9)
 
     def __post_init__(self) -> None:
         if self.overlap_um > self.window_um / 2:

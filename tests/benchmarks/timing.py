@@ -37,14 +37,14 @@ def print_ratios(results):
         print(f"{name:>14}: {seconds:6.2f} s, {megabytes:5.0f} MB, {seconds / results['histoscout'][0]:.1f} x")
 
 
-def time_detection(model, slide, mpp):
+def time_detection(model, slide, mpp, run=None):
     """Step 04's seconds; those less its start-up, which a blank image of 64 px takes; its peak MB; what it printed."""
     with tempfile.TemporaryDirectory() as folder:
         blank, printed = Path(folder, "blank.ppm"), Path(folder, "printed.txt")
         blank.write_bytes(b"P6 64 64 255 " + b"\xff" * 64 * 64 * 3)
         (start_up, _), (seconds, peak_mb) = (
-            run_once(script(4, tempfile.mkdtemp(dir=folder), "--model", model, "--slides", each, "--mpp", mpp), printed)
-            for each in (blank, slide)
+            run_once(script(4, into, "--model", model, "--slides", each, "--mpp", mpp), printed)
+            for each, into in ((blank, Path(folder, "blank")), (slide, run or Path(folder, "run")))
         )
         return seconds, seconds - start_up, peak_mb, printed.read_text("utf-8")
 
