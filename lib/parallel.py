@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 CORE_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _FREE_CORES = Semaphore(CORE_COUNT)
-_WHOLE_SLIDE_TURNS = ThreadPoolExecutor(max(1, CORE_COUNT // 4))
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,11 +29,6 @@ class TilePool(ThreadPoolExecutor):
 
     def __exit__(self, *_: object) -> None:
         self.shutdown(cancel_futures=True)
-
-
-def in_turn(work: Callable[..., Result], *args: Any) -> Result:
-    """For work on a grid over a whole slide. Slides take turns at it, in a thread that uses the same memory again."""
-    return _WHOLE_SLIDE_TURNS.submit(work, *args).result()
 
 
 def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -8,7 +8,6 @@ from scipy import ndimage
 
 from ..annotations.geojson import write_geojson
 from ..annotations.shapes import Annotation
-from ..parallel import in_turn
 from ..pyramids import write_label_pyramid
 from ..rasters import bands_of, outlines_of, rasterise, scaled
 from ..slides import Slide
@@ -26,7 +25,7 @@ def zone_slide(slide: Slide, section: Section, vessels: Vessels, settings: Zonat
     )
     px_per_l0 = slide.mpp / GRID_MPP
     tissue = section.tissue & rasterise(scaled(vessels.area_l0, px_per_l0), slide.size_at(GRID_MPP))
-    return in_turn(zone_tissue, tissue, scaled(vessels.shapes_l0, px_per_l0), vessels.is_central)
+    return zone_tissue(tissue, scaled(vessels.shapes_l0, px_per_l0), vessels.is_central)
 
 
 def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int, slide: Slide) -> None:
@@ -44,7 +43,7 @@ def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int,
             shape_l0 = scaled(shapely.multipolygons(outlines) if len(outlines) != 1 else outlines[0], l0_per_px)
             lobuli.append(Annotation("cut lobulus" if number in cut else "lobulus", shape_l0, title=str(number)))
     write_geojson(folder / "lobuli.geojson", lobuli, slide.aspect)
-    bands = in_turn(bands_of, portality, np.linspace(0, 1, zone_count + 1), 0.3)
+    bands = bands_of(portality, np.linspace(0, 1, zone_count + 1), 0.3)
     zones = [(f"zone {zone}", scaled(band, l0_per_px)) for zone, band in enumerate(bands, start=1)]
     write_geojson(
         folder / "zones.geojson",
