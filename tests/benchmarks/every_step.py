@@ -5,7 +5,7 @@
         --detection-peer 'python sahi_yolo.py {slide} {mpp} 4' \\
         --registration-peer 'elastix=python run_elastix.py {fixed} {moving} {points} {out}'
 
-The inputs are written to FOLDER once, and take 4 GB. `small` is one phantom and `cohort` 200 slides like it; `full` is
+The inputs are written to FOLDER once, and take 3 GB. `small` is one phantom and `cohort` 200 slides like it; `full` is
 102,400 x 53,248 px at 0.25 µm/px with 231 mm² of tissue, and `tenth` has a tenth. Liver and epithelium slides come
 in pairs. Step 03 takes 20 steps; step 04 uses the shipped model, or the demo's.
 """
