@@ -4,7 +4,7 @@ import pytest
 
 from lib.errors import InputError
 from lib.files import fingerprint
-from lib.study import DATA_DIR, changed, load_study
+from lib.study import DATA_DIR, Network, Tiling, Training, load_study
 
 BUILT_IN = (DATA_DIR / "glomeruli.toml").read_text("utf-8")
 
@@ -38,9 +38,10 @@ def test_unknown_studies_and_recipes_list_the_known():
         load_study("glomeruli", "quick")
 
 
-def test_new_keys_leave_the_digests_of_format_1_runs_as_they_are(study):
-    study = changed(study, {"tiling.overlap_um": 384})  # as those runs had it
-    assert fingerprint(study.network, study.training, study.tiling) == "656dc678794fdfa3"
+def test_new_keys_leave_the_digests_of_format_1_runs_as_they_are():
+    network = Network("resnet18", "timm/resnet18.a1_in1k", 64, 84.0, True)
+    training = Training(28.0, 30000, 448.0, 16, 0.0015, 0.05, 0.5, 0.2, 1.35, 0.35, 0)
+    assert fingerprint(network, training, Tiling(3584.0, 384.0, 1.25, 8)) == "656dc678794fdfa3"
 
 
 def test_a_study_takes_from_its_base_what_it_does_not_set(tmp_path):
