@@ -3,32 +3,34 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from threading import Semaphore
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 CORE_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_FREE_CORES = Semaphore(CORE_COUNT)
+_CORES = ThreadPoolExecutor(CORE_COUNT)  # the same threads for all: each keeps the memory of its largest tile
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class TilePool(ThreadPoolExecutor):
-    """Each task waits for a core, so that memory holds one tile a core. A task must not use a pool itself."""
+class TilePool(Executor):
+    """One slide's tasks, none of which outlasts the `with` block. A task must not use a pool itself."""
 
     def __init__(self) -> None:
-        super().__init__(CORE_COUNT)
+        self._tasks: WeakSet[Future[Any]] = WeakSet()
 
     def submit(self, work: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        def on_a_core() -> Result:
-            with _FREE_CORES:
-                return work(*args, **kwargs)
-
-        return super().submit(on_a_core)
+        self._tasks.add(task := _CORES.submit(work, *args, **kwargs))
+        return task
 
     def __exit__(self, *_: object) -> None:
-        self.shutdown(cancel_futures=True)
+        wait([task for task in self._tasks if not task.cancel()])
+
+
+def on_a_core(work: Callable[..., Result], *args: Any) -> Result:
+    """For work on a whole section's grid: it then takes the place of a tile in memory, and does not add to them."""
+    return _CORES.submit(work, *args).result()
 
 
 def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -1,7 +1,7 @@
 """Between shapes and pixels. Pixel (row, column) is the square from (column, row) to (column + 1, row + 1)."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise, starmap
 from typing import Any
 
 import contourpy
@@ -93,11 +93,9 @@ def outlines_of(mask: np.ndarray, tolerance_px: float = 0.5) -> np.ndarray:
 
 def bands_of(field: np.ndarray, levels: np.ndarray, tolerance_px: float) -> list[np.ndarray]:
     """The polygons in which a field lies between each level and the next. NaN belongs to none."""
-    tracer = contourpy.contour_generator(
-        z=np.ma.masked_invalid(field.astype(float)), fill_type=contourpy.FillType.ChunkCombinedOffsetOffset
-    )
+    tracer = contourpy.contour_generator(z=field, fill_type=contourpy.FillType.ChunkCombinedOffsetOffset)
     bands = []
-    for (xy,), (rings,), (polygons,) in tracer.multi_filled(levels):  # type: ignore[misc]
+    for (xy,), (rings,), (polygons,) in starmap(tracer.filled, pairwise(levels)):  # type: ignore[misc]
         band = (
             [] if xy is None else shapely.from_ragged_array(shapely.GeometryType.POLYGON, xy + 0.5, (rings, polygons))
         )

@@ -25,7 +25,7 @@ def lobuli_picture(section: Section, zoning: Zoning, zone_count: int) -> bytes:
     zones = zones_of(zoning.portality[::step, ::step], zone_count) * ~section.is_gap[::step, ::step]
     colours = matplotlib.colormaps["coolwarm"](np.linspace(0, 1, zone_count), bytes=True)[:, :3]
     picture[zones > 0] = 0.25 * picture[zones > 0] + 0.75 * colours[zones[zones > 0] - 1]
-    picture[cv2.morphologyEx(lobuli.astype(np.uint16), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0] = 0
+    picture[cv2.morphologyEx(lobuli, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0] = 0
     return jpeg(picture, quality=85)
 
 
@@ -42,7 +42,7 @@ def signal_plot(means: pd.DataFrame, signal: Signal, zoning: Zoning, zone_count:
     left.set(xticks=range(1, zone_count + 1, 1 + zone_count // 20), ylim=(min(0, means["mean"].min()), None))
 
     step = max(1, max(zoning.lobuli.shape) // MAP_SIDE_PX)
-    values = np.full((zoning.lobuli.max() + 1, zone_count + 1), np.nan)
+    values = np.full((int(zoning.lobuli.max()) + 1, zone_count + 1), np.nan)
     values[means["lobulus"], means["zone"]] = means["mean"]
     painted = values[zoning.lobuli[::step, ::step], zones_of(zoning.portality[::step, ::step], zone_count)]
     figure.colorbar(right.imshow(painted, vmin=0, vmax=max(means["mean"].quantile(0.99), 1e-3), interpolation="none"))

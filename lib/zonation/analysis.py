@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from ..annotations.geojson import write_geojson
 from ..annotations.shapes import Annotation
+from ..parallel import on_a_core
 from ..pyramids import write_label_pyramid
 from ..rasters import bands_of, outlines_of, rasterise, scaled
 from ..slides import Slide
@@ -25,15 +26,17 @@ def zone_slide(slide: Slide, section: Section, vessels: Vessels, settings: Zonat
     )
     px_per_l0 = slide.mpp / GRID_MPP
     tissue = section.tissue & rasterise(scaled(vessels.area_l0, px_per_l0), slide.size_at(GRID_MPP))
-    return zone_tissue(tissue, scaled(vessels.shapes_l0, px_per_l0), vessels.is_central)
+    return on_a_core(zone_tissue, tissue, scaled(vessels.shapes_l0, px_per_l0), vessels.is_central)
 
 
 def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int, slide: Slide) -> None:
     """Label images at GRID_MPP, and the same as polygons for QuPath."""
-    portality = np.where(section.is_gap, np.nan, zoning.portality)
-    write_label_pyramid(folder / "lobuli.ome.tif", zoning.lobuli.astype(np.uint16), GRID_MPP)
-    write_label_pyramid(folder / "zones.ome.tif", zones_of(portality, zone_count), GRID_MPP)
+    _save_lobuli(folder, zoning, slide)
+    on_a_core(_save_zones, folder, zoning, section, zone_count, slide)
 
+
+def _save_lobuli(folder: Path, zoning: Zoning, slide: Slide) -> None:
+    write_label_pyramid(folder / "lobuli.ome.tif", zoning.lobuli, GRID_MPP)
     l0_per_px, cut = GRID_MPP / slide.mpp, zoning.cut_lobuli
     lobuli = []
     for number, box in enumerate(ndimage.find_objects(zoning.lobuli), start=1):
@@ -43,10 +46,16 @@ def save_zoning(folder: Path, zoning: Zoning, section: Section, zone_count: int,
             shape_l0 = scaled(shapely.multipolygons(outlines) if len(outlines) != 1 else outlines[0], l0_per_px)
             lobuli.append(Annotation("cut lobulus" if number in cut else "lobulus", shape_l0, title=str(number)))
     write_geojson(folder / "lobuli.geojson", lobuli, slide.aspect)
-    bands = bands_of(portality, np.linspace(0, 1, zone_count + 1), 0.3)
-    zones = [(f"zone {zone}", scaled(band, l0_per_px)) for zone, band in enumerate(bands, start=1)]
-    write_geojson(
-        folder / "zones.geojson",
-        [Annotation(name, shapely.multipolygons(band)) for name, band in zones if len(band)],
-        slide.aspect,
+
+
+def _save_zones(folder: Path, zoning: Zoning, section: Section, zone_count: int, slide: Slide) -> None:
+    write_label_pyramid(folder / "zones.ome.tif", zones_of(zoning.portality, zone_count) * ~section.is_gap, GRID_MPP)
+    bands = bands_of(
+        np.ma.masked_array(zoning.portality, section.is_gap.copy()), np.linspace(0, 1, zone_count + 1), 0.3
     )
+    zones = (
+        Annotation(f"zone {zone}", shapely.multipolygons(scaled(band, GRID_MPP / slide.mpp)))
+        for zone, band in enumerate(bands, start=1)
+        if len(band)
+    )
+    write_geojson(folder / "zones.geojson", zones, slide.aspect)

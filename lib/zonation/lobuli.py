@@ -1,5 +1,6 @@
 """Portality, and the lobuli that are its catchment basins, after Budelmann et al."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,8 +46,9 @@ class Zoning:
 
 def zones_of(portality: np.ndarray, zone_count: int) -> np.ndarray:
     """1 at the central vein to `zone_count` at the portal field; 0 in vessels and where nothing is zoned."""
-    is_zoned = (portality >= 0) & (portality <= 1)
-    return np.where(is_zoned, np.minimum(portality * zone_count + 1, zone_count), 0).astype(np.uint8)
+    zones = portality * zone_count + 1
+    np.copyto(zones, 0, where=~((portality >= 0) & (portality <= 1)))
+    return np.minimum(zones, zone_count, out=zones).astype(np.uint8)
 
 
 def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray) -> Zoning:
@@ -60,7 +62,7 @@ def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray)
     missing = np.pad(outside_of(covered) | without_small_pieces(~covered, MAX_HOLE_PX), 1, constant_values=True)
     at_edge = cv2.dilate(missing.view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1] > 0
 
-    zoning = Zoning(np.full(tissue.shape, np.nan, np.float32), np.zeros(tissue.shape, np.int32), [], set())
+    zoning = Zoning(np.full(tissue.shape, np.nan, np.float32), np.zeros(tissue.shape, np.uint16), [], set())
     for number, (left, top, width, height, area_px) in enumerate(stats.tolist()[1:], start=1):
         box = np.s_[top : top + height, left : left + width]
         inside = piece_image[box] == number
@@ -70,17 +72,15 @@ def zone_tissue(tissue: np.ndarray, vessels: np.ndarray, is_central: np.ndarray)
         zoning.pieces.append(piece := Piece(area_px, tuple(centres[number] + 0.5), portal, central))
         if not piece.is_zoned:
             continue
-        to_pf, to_cv = (
-            _distance_to(scaled(vessels[each], 1, (-left, -top)), inside.shape) for each in (portal, central)
-        )
-        portality = np.where(to_pf > 0, to_cv, np.abs(to_cv) - 2 * to_pf) / (np.abs(to_cv) + np.abs(to_pf) + 1e-9)
-        del to_pf, to_cv  # the watershed needs the memory
-        seeds = np.zeros(inside.shape, np.int32)
+        portality, seeds = zoning.portality[box], np.zeros(inside.shape, np.uint16)
+        distances = [_distances_to(scaled(vessels[each], 1, (-left, -top)), inside.shape) for each in (portal, central)]
+        for row, to_pf, to_cv in zip(range(0, height, STRIP_PX), *distances, strict=True):
+            ratio = np.where(to_pf > 0, to_cv, np.abs(to_cv) - 2 * to_pf) / (np.abs(to_cv) + np.abs(to_pf) + 1e-9)
+            np.copyto(portality[row : row + STRIP_PX], ratio, where=inside[row : row + STRIP_PX])
         for vein in central:
             _plant(seeds, scaled(vessels[vein], 1, (-left, -top)), lobulus_of[vein])
         seeds[rows[central] - top, columns[central] - left] = lobulus_of[central]
-        zoning.portality[box][inside] = portality[inside]
-        zoning.lobuli[box][inside] = watershed(portality, seeds, connectivity=2, mask=inside)[inside]
+        np.copyto(zoning.lobuli[box], watershed(portality, seeds, connectivity=2, mask=inside), where=inside)
         # With no vein beyond it, a lobulus has no known border on that side, even if its basin stops short of the edge.
         edge_xy = np.argwhere(at_edge[box] & inside)[:, ::-1] + (left, top)
         nearest = KDTree(np.column_stack([columns, rows])[central]).query(edge_xy)[1]
@@ -96,8 +96,8 @@ def _spot_of(vessel: shapely.Geometry, covered: np.ndarray) -> np.ndarray:
     return near[np.hypot(*(near - xy).T).argmin()] if len(near) else np.array([-1, -1])
 
 
-def _distance_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> np.ndarray:
-    """From each pixel's centre to the nearest outline or point; negative inside.
+def _distances_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """Strip by strip, from each pixel's centre to the nearest outline or point; negative inside.
 
     The distance transform only finds the nearest pixel that an outline crosses. From there a few steps along the
     outline lead to its nearest point, so that the distance is good to a small part of a pixel.
@@ -107,11 +107,12 @@ def _distance_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> np.ndarray:
     nearest_last = np.argsort(-np.hypot(*(xy - cells - 0.5).T))
     point_in = np.full(shape_px, -1, np.int32)
     point_in[cells[nearest_last, 1], cells[nearest_last, 0]] = nearest_last
-    nearest_yx = ndimage.distance_transform_edt(point_in < 0, return_distances=False, return_indices=True)
+    _fill_from_nearest(point_in)
     point_xs, point_ys = np.ascontiguousarray(xy.T) - np.float32(0.5)
+    is_inside = rasterise(shapes, (shape_px[1], shape_px[0]))
 
     def in_strip(top: int) -> np.ndarray:
-        nearest = point_in[*nearest_yx[:, top : top + STRIP_PX]]
+        nearest = point_in[top : top + STRIP_PX]
         ys, xs = np.indices(nearest.shape, np.float32, sparse=True)
 
         def distance_to(points: np.ndarray) -> np.ndarray:
@@ -124,10 +125,16 @@ def _distance_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> np.ndarray:
             other = distance_to(nearest + step)
             nearest += step * (other < distance)
             np.minimum(distance, other, out=distance)
-        return distance
+        return np.negative(distance, out=distance, where=is_inside[top : top + STRIP_PX])
 
-    distance = np.vstack([in_strip(top) for top in range(0, shape_px[0], STRIP_PX)])
-    return np.negative(distance, out=distance, where=rasterise(shapes, (shape_px[1], shape_px[0])))
+    yield from map(in_strip, range(0, shape_px[0], STRIP_PX))
+
+
+def _fill_from_nearest(values: np.ndarray) -> None:
+    """Give each negative pixel the value of the nearest other one."""
+    nearest_yx = ndimage.distance_transform_edt(values < 0, return_distances=False, return_indices=True)
+    for row, yx in zip(values, nearest_yx.swapaxes(0, 1), strict=True):
+        row[:] = values[*yx]
 
 
 def _plant(seeds: np.ndarray, vein: shapely.Geometry, number: int) -> None:

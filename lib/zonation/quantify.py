@@ -30,7 +30,7 @@ def zone_means(
     cell_px = max(1, round(CELL_UM / mpp))
     bases = list(dict.fromkeys(signal.basis for signal in signals))
     margin = round(2.5 * MAX_RADIUS_UM / mpp) if "share of area" in bases else 0  # vacuoles on a seam are seen whole
-    lobuli = np.where(section.is_gap, 0, zoning.lobuli).astype(np.float32)
+    lobuli = zoning.lobuli * ~section.is_gap
     bin_count = (int(lobuli.max()) + 1) * zone_count
     cells_per_tile, cell_mpp = TILE_PX // cell_px, cell_px * mpp
     width, height = (side // cell_px for side in slide.size_at(mpp))

@@ -16,7 +16,7 @@ MIN_CORRELATED_LOBULI = 5
 
 def vessel_table(vessels: Vessels, zoning: Zoning, mpp: float) -> pd.DataFrame:
     """A row for each vessel on tissue. A radius is half the way to the next vessel of its class in the same piece."""
-    areas_um2 = np.bincount(zoning.lobuli.ravel(), minlength=vessels.is_central.sum() + 1) * GRID_MPP**2
+    areas_um2 = sum(np.bincount(row, minlength=vessels.is_central.sum() + 1) for row in zoning.lobuli) * GRID_MPP**2
     numbers, cut = np.cumsum(vessels.is_central), zoning.cut_lobuli
     rows = []
     for piece_number, piece in enumerate(zoning.pieces, start=1):
