@@ -63,7 +63,7 @@ def main(args: Namespace) -> None:
             return objects(sources, study, entry, slide)
 
     jobs = Jobs(run, sources.entries, args.scheduler)
-    if results := jobs.for_each(sources.measurable(), measure):
+    if results := jobs.for_each(sources.measurable, measure):
         report = save_applications(sources, results, [entry.name for entry in jobs.failed])
         say(f"the tables are in {run.folder / 'applications'}; the report is {report}")
     jobs.exit_if_any_failed()
@@ -86,6 +86,8 @@ def objects(sources: Sources, study: BoxStudy, entry: Entry, slide: Slide) -> Me
         for row in counts.to_dict("records")
     )
     tables = {"objects": sizes.assign(crop=crops, crop_mpp=crop_mpp), "counts": counts}
+    if not sources.is_shown(entry):
+        return Measured(summary, tables)
     galleries = {"Objects, most confident first": gallery(slide, labels.boxes_l0, FOUND)}
     return Measured(summary, tables, boxes_picture(slide, {FOUND: labels.boxes_l0}), galleries)
 
@@ -114,6 +116,8 @@ def zonation(sources: Sources, settings: Zonation, entry: Entry, slide: Slide, w
         summary += f"; not zoned for want of a PF or CV: {unzoned_um2 / 1e6:.2f} mm²"
     if off_tissue := len(vessels.shapes_l0) - len(sizes):
         summary += f"; {off_tissue} vessels are off the tissue"
+    if not sources.is_shown(entry):
+        return Measured(summary, tables)
     plots = [signal_plot(means, signal, zoning, settings.zones) for signal in signals if len(means)]
     return Measured(summary, tables, lobuli_picture(section, zoning, settings.zones), plots=plots)
 
@@ -129,7 +133,8 @@ def areas(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Mea
     summary = (
         f"{table['epithelium_um2'].sum() / 1e6:.3f} mm² of epithelium, {table['stroma_um2'].sum() / 1e6:.3f} of stroma"
     )
-    return Measured(summary, {"areas": table}, outline_picture(slide, {FOUND: labels.outlines_l0}))
+    overlay = outline_picture(slide, {FOUND: labels.outlines_l0}) if sources.is_shown(entry) else b""
+    return Measured(summary, {"areas": table}, overlay)
 
 
 def marker(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Measured:
@@ -142,7 +147,8 @@ def marker(sources: Sources, study: MaskStudy, entry: Entry, slide: Slide) -> Me
         for row in totals.itertuples()
     )
     summary += f"; failed or lost: {', '.join(unmeasured)}" if unmeasured else ""
-    return Measured(summary, {"markers": table}, outline_picture(slide, {FOUND: outlines_l0}))
+    overlay = outline_picture(slide, {FOUND: outlines_l0}) if sources.is_shown(entry) else b""
+    return Measured(summary, {"markers": table}, overlay)
 
 
 cli.run_step(main, OPTIONS)

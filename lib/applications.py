@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from .files import write_table
 from .labelling import is_labelled, labels_of, left_out_of
 from .registration.store import pair_of
 from .report.epithelium import compartment_figures
-from .report.page import SlidePictures, write_section
+from .report.page import MAX_SHOWN, SlidePictures, write_section
 from .report.plots import diameter_plot
 from .report.zonation import size_plot
 from .results import Detector, corrected_detections, current_record, load_record, only_detector
@@ -32,7 +33,7 @@ OPTIONAL_TABLES = ("size_comparison", "markers")
 class Measured(NamedTuple):
     summary: str
     tables: dict[str, pd.DataFrame]
-    overlay: bytes
+    overlay: bytes = b""
     galleries: Mapping[str, list[bytes]] = {}
     plots: Sequence[bytes] = ()
 
@@ -50,6 +51,7 @@ class Sources:
         """The slide whose detections or labels serve for this one."""
         return root_reference(entry, self.entries) if self.study.inherits(entry) else entry
 
+    @cached_property
     def measurable(self) -> list[Entry]:
         chosen = [
             each
@@ -59,6 +61,10 @@ class Sources:
         if not chosen:
             raise InputError("no slide has labels: give them in 01_prepare_data.py, or leave out --use annotations")
         return chosen
+
+    def is_shown(self, entry: Entry) -> bool:
+        """Whether it gets pictures. Those of a whole cohort would make a report of hundreds of MB."""
+        return any(each.name == entry.name for each in self.measurable[:MAX_SHOWN])
 
     def labels(self, entry: Entry) -> Labels:
         if self.use == "annotations":

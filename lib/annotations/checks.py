@@ -23,7 +23,7 @@ def fit_to_study(annotations: Sequence[Annotation], study: Study, mpp: float, so
     class_keys = [key for key, name in spelling.items() if name in study.classes]
     is_of_boxes = isinstance(study, BoxStudy)
     fitted = []
-    for name, shape, score, _ in {(each.name, each.shape_l0.wkb): each for each in annotations}.values():  # no copies
+    for name, shape, score, _ in {(each.name, each.shape_l0): each for each in annotations}.values():  # no copies
         key = name_key(name)
         key = key if key in spelling else key.split(":")[0]  # QuPath's "Glomerulus: Sclerotic" is a glomerulus
         if shape.is_empty:

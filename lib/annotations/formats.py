@@ -94,6 +94,8 @@ def read_annotations(
     if annotations and not vertex_count:
         raise InputError(f"{path}: none of its {len(annotations)} annotations has a shape that can be read")
     to_px[:, 2] -= canvas.origin if (counts_from or usual_corner) == "canvas" else 0
+    if np.array_equal(to_px, scaling(1)):
+        return annotations
     shapes = shapely.transform(shapes, lambda xy: apply_affine(to_px, xy))
     return [each._replace(shape_l0=shape) for each, shape in zip(annotations, shapes, strict=True)]
 

@@ -13,7 +13,7 @@ from ..annotations.shapes import Labels
 from ..boxes import Boxes
 from ..files import write_bytes
 from ..parallel import TilePool
-from ..rasters import polygons_in, scaled
+from ..rasters import polygons_in
 from ..slides import Slide
 from ..tma.cores import Core
 
@@ -47,9 +47,9 @@ def tissue_picture(
         picture[is_unlabelled] = picture[is_unlabelled] // 3 + 170
     edges, _ = cv2.findContours(tissue.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     cv2.drawContours(picture, edges, -1, TISSUE_EDGE, 1, cv2.LINE_AA)
-    _draw_outlines(picture, scaled(labels.outlines_l0, 1 / l0_per_px), HIT)
+    _draw_outlines(picture, labels.outlines_l0, l0_per_px, HIT)
     for core in cores:
-        _draw_outlines(picture, scaled(core.outline_l0, 1 / l0_per_px), IGNORED_CORE if core.is_ignored else CORE)
+        _draw_outlines(picture, core.outline_l0, l0_per_px, IGNORED_CORE if core.is_ignored else CORE)
         x0, y0 = (np.array(core.outline_l0.bounds[:2]) / l0_per_px).astype(int).tolist()
         cv2.putText(picture, core.name, (x0, y0 + 8), cv2.FONT_HERSHEY_SIMPLEX, 0.4, TISSUE_EDGE, 1, cv2.LINE_AA)
     for point_xyxy in labels.boxes_l0.xyxy[labels.boxes_l0.is_point] / l0_per_px:
@@ -75,7 +75,7 @@ def outline_picture(
     picture = part.overview(slide.mpp * l0_per_px)
     for colour, outlines in outlines_l0.items():
         shown = outlines[shapely.intersects(shapely.envelope(outlines), area_l0)] if area_l0 else outlines
-        _draw_outlines(picture, scaled(shown, 1 / l0_per_px, -part.corner_l0 / l0_per_px), colour)
+        _draw_outlines(picture, shown, l0_per_px, colour, part.corner_l0)
     return jpeg(picture)
 
 
@@ -121,11 +121,17 @@ def _crop_side_l0(box_l0: np.ndarray) -> float:
     return float(max(box_l0[2:] - box_l0[:2]) * (1 + 2 * CROP_MARGIN)) or POINT_CROP_L0
 
 
-def _draw_outlines(picture: np.ndarray, shapes: shapely.Geometry | np.ndarray, colour: Colour) -> None:
-    rings = [
-        ((shapely.get_coordinates(ring) - 0.5) * 16).astype(np.int32) for ring in shapely.get_rings(polygons_in(shapes))
-    ]
-    cv2.polylines(picture, rings, True, colour, 1, cv2.LINE_AA, shift=4)
+def _draw_outlines(
+    picture: np.ndarray,
+    shapes_l0: shapely.Geometry | np.ndarray,
+    l0_per_px: float,
+    colour: Colour,
+    corner_l0: object = 0,
+) -> None:
+    for shape_l0 in np.atleast_1d(shapes_l0):
+        rings_l0 = map(shapely.get_coordinates, shapely.get_rings(polygons_in(shape_l0)))
+        rings = [(((xy - corner_l0) / l0_per_px - 0.5) * 16).astype(np.int32) for xy in rings_l0]
+        cv2.polylines(picture, rings, True, colour, 1, cv2.LINE_AA, shift=4)
 
 
 def _draw_box(picture: np.ndarray, xyxy: np.ndarray, colour: Colour, thickness: int) -> None:

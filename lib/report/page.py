@@ -94,6 +94,7 @@ def write_section(run: Run, study: Study | None, section: str, template: str = "
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"data_url": _data_url, "number": _number, "heading": _heading}
+    templates.globals["max_shown"] = MAX_SHOWN
     inputs = sorted(path for pattern in STAMPED_FILES for path in run.folder.glob(pattern))
     stamp = f"<!-- {fingerprint([path.read_bytes() for path in inputs])} -->"
     paths = {name: run.folder / "report" / "sections" / f"{name}.part" for name in SECTIONS}

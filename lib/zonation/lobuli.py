@@ -113,7 +113,7 @@ def _distances_to(shapes: np.ndarray, shape_px: tuple[int, ...]) -> Iterator[np.
 
     def in_strip(top: int) -> np.ndarray:
         nearest = point_in[top : top + STRIP_PX]
-        ys, xs = np.indices(nearest.shape, np.float32, sparse=True)
+        ys, xs = np.indices((len(nearest), shape_px[1]), np.float32, sparse=True)
 
         def distance_to(points: np.ndarray) -> np.ndarray:
             return cv2.magnitude(

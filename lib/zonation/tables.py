@@ -16,7 +16,9 @@ MIN_CORRELATED_LOBULI = 5
 
 def vessel_table(vessels: Vessels, zoning: Zoning, mpp: float) -> pd.DataFrame:
     """A row for each vessel on tissue. A radius is half the way to the next vessel of its class in the same piece."""
-    areas_um2 = sum(np.bincount(row, minlength=vessels.is_central.sum() + 1) for row in zoning.lobuli) * GRID_MPP**2
+    areas_um2 = np.zeros(vessels.is_central.sum() + 1)
+    for row_of_numbers in zoning.lobuli:  # bincount would copy the whole image to 64 bits
+        areas_um2 += np.bincount(row_of_numbers, minlength=len(areas_um2)) * GRID_MPP**2
     numbers, cut = np.cumsum(vessels.is_central), zoning.cut_lobuli
     rows = []
     for piece_number, piece in enumerate(zoning.pieces, start=1):
