@@ -23,7 +23,7 @@ def on_cluster(calls: Sequence[Callable[[], Result]], address: str, run_folder: 
     root, code = ROOT, fingerprint([path.read_bytes() for path in sorted(ROOT.glob("lib/**/*.py"))])
 
     # Nested, so that it travels whole; and on bytes, since neither the scheduler nor a new worker can import lib.
-    def on_worker(call: bytes) -> bytes:
+    def on_worker(all_calls: bytes, index: int) -> bytes:
         import sys
 
         for path in (root / "lib", run_folder):
@@ -33,7 +33,7 @@ def on_cluster(calls: Sequence[Callable[[], Result]], address: str, run_folder: 
             sys.path.insert(0, str(root))
         if vars(importlib.import_module("lib")).setdefault("code_digest", code) != code:
             raise OSError("the workers have loaded another version of histoscout: restart them")
-        return pickle.dumps(pickle.loads(call)())
+        return pickle.dumps(pickle.loads(all_calls)[index]())
 
     try:
         client = Client(address, set_as_default=False)
@@ -42,7 +42,8 @@ def on_cluster(calls: Sequence[Callable[[], Result]], address: str, run_folder: 
     with client:
         if not client.nthreads():
             say(f"waiting for workers to join {address}")
-        for future in [client.submit(on_worker, cloudpickle.dumps(call), pure=False) for call in calls]:
+        all_calls = client.submit(bytes, cloudpickle.dumps(calls), pure=False)  # sent once: each holds the whole sheet
+        for future in [client.submit(on_worker, all_calls, index, pure=False) for index in range(len(calls))]:
             try:
                 yield pickle.loads(future.result())
             except KilledWorker:

@@ -13,6 +13,7 @@ from PIL import Image
 from test_interruptions import struck
 
 from lib.phantoms.kidney import write_kidneys
+from lib.report.page import MAX_SHOWN
 from lib.run import Run
 from lib.study import DATA_DIR
 
@@ -206,3 +207,15 @@ def test_help_loads_no_heavy_library(number):
     assert "RUN" in result.stdout
     assert "argparse" in result.stderr
     assert "numpy" not in result.stderr
+
+
+def test_a_cohort_is_measured_whole_but_only_its_first_slides_are_pictured(tmp_path, kidney):
+    (folder := tmp_path / "slides").mkdir()
+    for number in range(MAX_SHOWN + 2):
+        Image.fromarray(kidney[0][400:600, 500:700]).save(folder / f"s{number:02}.png")
+    step(4, run := tmp_path / "run", *SHIPPED, "--slides", folder, "--mpp", 2)
+    step(6, run)
+    page = (run / "report" / "index.html").read_text("utf-8")
+    assert pd.read_csv(run / "applications" / "counts.csv")["slide"].nunique() == MAX_SHOWN + 2
+    assert page.count('alt="s') == MAX_SHOWN
+    assert page.count(f"Only the first {MAX_SHOWN} slides") == 2
