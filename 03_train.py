@@ -50,6 +50,9 @@ def main(args: Namespace) -> None:
     start_from = args.start or study.training.start_from or (done.study.training.start_from if done else "")
     minutes = args.minutes or study.training.minutes
     study = changed(study, {"training.minutes": minutes, "training.start_from": lasting_name(start_from)})
+    start = load_start(study) if start_from and not done else None
+    if start_from and (earlier := start.card if start else done):
+        study = changed(study, {"network.backbone": earlier.study.network.backbone})
     inputs = gather_inputs(run, study)
     if done and (done.inputs_digest != inputs.digest or args.minutes not in (None, done.study.training.minutes)):
         raise InputError(
@@ -59,7 +62,6 @@ def main(args: Namespace) -> None:
     if done:
         say(f"{run.model_dir} is trained already: go on with 04_detect.py")
         return
-    start = load_start(study) if start_from else None
     with scratch_folder(run.model_dir / ".pixels") as scratch:
         make_model(run, study, inputs, start, scratch, started)
 

@@ -135,7 +135,8 @@ def save_applications(sources: Sources, results: dict[str, Measured], failed_sli
         tables["correlation"] = correlation_table(tables["zonation"])
         if "compared" in tables:
             tables["size_comparison"] = size_comparison(tables["compared"])
-        plot = size_plot(tables.pop("compared", tables["vessels"]))
+        sizes = tables.pop("compared", tables["vessels"])
+        plot = size_plot(sizes[sizes["slide"].isin(sizes["slide"].unique()[:MAX_SHOWN])])
         report = write_section(run, study, "applications", "zonation", **content, tables=tables, size_plot=plot)
     else:
         counts, plot = tables["counts"].to_dict("records"), diameter_plot(tables["objects"])

@@ -57,7 +57,7 @@ class Tiling(Table, frozen=True):
 
 
 class Network(Table, frozen=True):
-    backbone: Literal["resnet18", "resnet34", "resnext50", "resnext101", "inception_resnet_v2"]
+    backbone: Literal["resnet18_slim", "resnet18", "resnet34", "resnext50", "resnext101", "inception_resnet_v2"]
     weights: str
     channels: Count
     anchor_um: Positive

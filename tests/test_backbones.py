@@ -53,3 +53,26 @@ def test_unreadable_or_other_weights_name_the_setting(tmp_path):
     save_file({"stem.weight": np.zeros(3)}, path)
     with pytest.raises(InputError, match="not those of the backbone resnet18"):
         load_timm_weights([resnet], str(path))
+
+
+def test_a_slim_backbone_gives_the_full_ones_features_if_half_the_inner_channels_are_idle():
+    rng, full, slim = np.random.default_rng(0), build_backbone("resnet18", 4), build_backbone("resnet18_slim", 4)
+    weights = {}
+    for layer in full.layers:
+        if isinstance(layer, tf_keras.layers.Conv2D):
+            weights[f"{layer.name}.weight"] = layer.get_weights()[0].transpose(3, 2, 0, 1).copy()
+        elif isinstance(layer, tf_keras.layers.BatchNormalization):
+            for part in ("weight", "bias", "running_mean", "running_var"):
+                weights[f"{layer.name}.{part}"] = rng.uniform(0.1, 1, layer.gamma.shape)
+    weights["conv1.weight"] = rng.normal(0, 0.1, (64, 3, 7, 7))
+    for block in (name.removesuffix(".conv2.weight") for name in weights if name.endswith(".conv2.weight")):
+        unheard, silent, *_ = np.split(rng.permutation(len(weights[f"{block}.bn1.bias"])), 4)
+        weights[f"{block}.conv2.weight"][:, unheard] = 0
+        weights[f"{block}.bn1.bias"][silent] = -1000
+    features = []
+    for backbone in (full, slim):
+        set_timm_weights(backbone, weights)
+        features.append(backbone(backbone.prepare(timm_reference.IMAGE_RGB))["4"].numpy())
+    assert features[0].std() > 0.1
+    assert features[1] == pytest.approx(features[0], abs=1e-3)
+    assert slim.count_params() < 0.55 * full.count_params()

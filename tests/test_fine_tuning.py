@@ -23,7 +23,7 @@ def test_another_network_is_refused_with_what_differs(name, message):
 
 def test_the_shipped_model_learns_a_new_class_and_keeps_its_own(tmp_path):
     write_kidneys(slides := tmp_path / "slides", 1, (4000, 3000))
-    settings = {"training": {"max_steps": 120, "batch_size": 8}, "network": {"int8": False}}
+    settings = {"training": {"max_steps": 120, "batch_size": 8}, "network": {"int8": False, "backbone": "resnet34"}}
     study = brief_study(tmp_path, "glomeruli", classes=["artery", "glomerulus"], **settings)
     step(1, run := tmp_path / "run", "--study", study, "--slides", slides)
     assert "of the change" not in step(3, run, "--from", "glomeruli").stdout
@@ -35,5 +35,6 @@ def test_the_shipped_model_learns_a_new_class_and_keeps_its_own(tmp_path):
     assert metrics.loc["artery", "average_precision"] > 0.2
     card = load_model(run / "model")[1]
     assert [used.split for used in card.trained_on()] == ["train"] + 6 * ["earlier"]
+    assert card.study.network.backbone == "resnet18_slim"
     assert "HuBMAP" in card.credit
     assert len(load_start(changed(card.study, {"training.start_from": str(run)})).weights) > 100

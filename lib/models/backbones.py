@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from ..errors import InputError
 from .inception import build_inception
-from .resnet import build_resnet, for_stacked_pixels
+from .resnet import build_resnet, for_slim_blocks, for_stacked_pixels
 
 
 def build_backbone(name: str, max_level: int) -> tf_keras.Model:
@@ -37,6 +37,7 @@ def load_timm_weights(parts: list[tf_keras.Model], source: str) -> None:
 
 
 def set_timm_weights(model: tf_keras.Model, weights: Mapping[str, np.ndarray]) -> None:
+    weights = for_slim_blocks(weights) if model.name.endswith("_slim") else weights
     for layer in model.layers:
         if isinstance(layer, tf_keras.layers.Conv2D):
             kernel = weights[f"{layer.name}.weight"].transpose(2, 3, 1, 0)

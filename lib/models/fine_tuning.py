@@ -11,7 +11,7 @@ from ..study import Study
 from .card import Card, find_model, load_card
 from .checkpoint import CHECKPOINT, load_arrays
 
-FREE_KEYS = ("weights", "int8", "anchor_um")  # of the network: these do not change its shape
+FREE_KEYS = ("backbone", "weights", "int8", "anchor_um")  # the backbone is the earlier model's; the rest shape nothing
 
 
 class Start(NamedTuple):
