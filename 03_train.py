@@ -79,7 +79,7 @@ def make_model(run: Run, study: Study, inputs: Inputs, start: Start | None, scra
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # leaves room for ONNX Runtime
     from lib.models.export import to_int8, to_onnx
     from lib.models.trainer import DetectorTrainer, UNetTrainer
-    from lib.models.training import blend_with_start, train
+    from lib.models.training import train
 
     trainer = (UNetTrainer if isinstance(study, MaskStudy) else DetectorTrainer)(study, sampler, start)
     minutes = study.training.minutes
@@ -88,13 +88,6 @@ def make_model(run: Run, study: Study, inputs: Inputs, start: Start | None, scra
     seconds = max(30 * minutes, 60 * minutes - (time.monotonic() - started) - SET_UP_AND_EXPORT_SECONDS)
     quick_validate = partial(validate, is_final=False) if validate else None
     progress = train(trainer, quick_validate, seconds, run.model_dir, inputs.digest)
-    # A blend would lose much of a class that the earlier model did not know.
-    if (
-        start
-        and set(study.classes) <= set(start.card.study.classes)
-        and (judge := validate or validator(inputs.train[:3], study))
-    ):
-        say(f"keeping {blend_with_start(trainer, judge):.0%} of the change from {study.training.start_from}")
 
     # The threshold is chosen on the exported model, since that is the one that step 4 runs.
     model = to_onnx(trainer.graph)

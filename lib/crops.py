@@ -67,7 +67,7 @@ class CropSampler:
     """Draws crops on objects, on earlier mistakes and anywhere on tissue, in the study's shares."""
 
     def __init__(self, sources: Sequence[CropSource], study: BoxStudy) -> None:
-        self._sources, self._study = sources, study
+        self._sources, self._study, self.slide_count = sources, study, len(sources)
         self._objects = [
             (each.objects_l0.centres, each.objects_l0.sizes.max(axis=1) * each.slide_mpp) for each in sources
         ]

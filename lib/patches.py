@@ -51,7 +51,7 @@ class PatchSource:
 
 class PatchSampler:
     def __init__(self, sources: Sequence[PatchSource], study: MaskStudy) -> None:
-        self._sources, self._study = sources, study
+        self._sources, self._study, self.slide_count = sources, study, len(sources)
         self.side_px = max(2, round(study.px(study.training.crop_um) / UNET_STRIDE_PX)) * UNET_STRIDE_PX
         self.reseed(step=0)
         if not any(source.has_target and len(source.spots_l0) for source in sources):

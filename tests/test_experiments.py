@@ -92,7 +92,7 @@ def test_an_experiment_scores_a_model_on_another_cohort_and_resumes(tmp_path):
     training = {"max_steps": 2, "batch_size": 4, "start_from": "glomeruli"}
     study = brief_study(tmp_path, "glomeruli", training=training, network={"int8": False})
     step(1, run := tmp_path / "run", "--study", study, "--slides", tmp_path / "s.csv")
-    assert "% of the change from glomeruli" in step("experiment", run, "--vary", "train_on.cohort", "A").stdout
+    assert "trained already" not in step("experiment", run, "--vary", "train_on.cohort", "A").stdout
     summary = pd.read_csv(run / "experiments" / "train_on.cohort" / "summary.csv").set_index("test_on.cohort")
     metrics = pd.read_csv(next(run.glob("experiments/*/*/evaluation/metrics.csv"))).set_index("slide")
     assert summary.loc[["A", "B"], "f1"].tolist() == metrics.loc[["phantom_02", "phantom_03"], "f1"].tolist()

@@ -15,6 +15,13 @@ def test_classes_keep_their_weights_by_name():
     assert for_classes(learnt, fresh, ["PF", "CV"], ["duct", "cv", "PF"]).tolist() == [[10, 1, 12, 11]]
 
 
+def test_more_slides_loosen_the_hold_of_the_first_weights_and_a_new_class_ends_it(study):
+    start = load_start(changed(study, {"training.start_from": "glomeruli"}))
+    assert start.pull(["Glomerulus"], 1) == pytest.approx(10 * start.pull(["glomerulus"], 10))
+    assert start.pull(["glomerulus"], 10) > 0
+    assert start.pull(["glomerulus", "artery"], 1) == 0
+
+
 @pytest.mark.parametrize(("name", "message"), [("liver", r"needs cascade_ious = \[\]"), ("epithelium", "masks")])
 def test_another_network_is_refused_with_what_differs(name, message):
     with pytest.raises(InputError, match=message):
@@ -26,7 +33,7 @@ def test_the_shipped_model_learns_a_new_class_and_keeps_its_own(tmp_path):
     settings = {"training": {"max_steps": 120, "batch_size": 8}, "network": {"int8": False, "backbone": "resnet34"}}
     study = brief_study(tmp_path, "glomeruli", classes=["artery", "glomerulus"], **settings)
     step(1, run := tmp_path / "run", "--study", study, "--slides", slides)
-    assert "of the change" not in step(3, run, "--from", "glomeruli").stdout
+    step(3, run, "--from", "glomeruli")
     assert "trained already" in step(3, run).stdout
     step(4, run)
     step(5, run)

@@ -1,6 +1,7 @@
 """One short training, shared by the tests of the network, its checkpoints and its export."""
 
 import itertools
+import re
 
 import msgspec
 import numpy as np
@@ -13,7 +14,7 @@ from lib.boxes import Boxes
 from lib.crops import CropSampler, CropSource
 from lib.errors import InputError
 from lib.metrics import match_boxes
-from lib.models import rcnn
+from lib.models import fine_tuning, rcnn
 from lib.models.export import to_int8, to_onnx
 from lib.models.losses import Batch, detector_loss
 from lib.models.runtime import Predictor
@@ -22,6 +23,7 @@ from lib.models.training import train
 from lib.phantoms.drawing import write_pyramid
 from lib.phantoms.kidney import draw_kidney
 from lib.slides import Slide
+from lib.study import changed
 from lib.validation import Verdict
 
 STEPS = 160
@@ -139,3 +141,17 @@ def test_ignored_background_adds_nothing_to_the_loss(small_study, sampler):
     ]
     assert losses[0] > 1
     assert losses[1] == 0
+
+
+def test_fine_tuning_draws_all_but_the_first_layers_back(small_study, sampler, monkeypatch):
+    monkeypatch.setattr(fine_tuning, "PULL_ON_ONE_SLIDE", 1.0)  # all the way
+    start = fine_tuning.load_start(changed(small_study, {"training.start_from": "glomeruli"}))
+    trainer = DetectorTrainer(small_study, sampler, start)
+    trainer.set_first_weights()
+    trainer.learn(small_study.training.learning_rate)
+    moved = {
+        re.split("[./]", variable.name)[0]
+        for variable, first, now in zip(trainer.network.weights, start.weights, trainer.weights(), strict=True)
+        if variable.trainable and np.abs(now - first).max() > 1e-5
+    }
+    assert moved == {"conv1", "bn1", "layer1"}

@@ -11,12 +11,23 @@ from ..study import Study
 from .card import Card, find_model, load_card
 from .checkpoint import CHECKPOINT, load_arrays
 
+PULL_ON_ONE_SLIDE = 0.045
+FIRST_LAYERS = 15  # trainable arrays: five convolutions, each with its normalisation
 FREE_KEYS = ("backbone", "weights", "int8", "anchor_um")  # the backbone is the earlier model's; the rest shape nothing
 
 
 class Start(NamedTuple):
     card: Card[Study]
     weights: list[np.ndarray]
+
+    def pull(self, classes: list[str], slide_count: int) -> float:
+        """The share of their way back to these weights that the later layers go after each step, at the full rate.
+
+        On a few slides they would forget all the others. The first layers, which another stain upsets most, stay
+        free; and so do all of them if there is a new class to learn.
+        """
+        is_known = {*map(name_key, classes)} <= {*map(name_key, self.card.study.classes)}
+        return PULL_ON_ONE_SLIDE / slide_count * is_known
 
 
 def load_start(study: Study) -> Start:

@@ -14,7 +14,7 @@ from ..crops import Crop, CropSampler
 from ..patches import Patches, PatchSampler
 from ..study import BoxStudy, MaskStudy, Study
 from .backbones import load_timm_weights
-from .fine_tuning import Start, for_classes
+from .fine_tuning import FIRST_LAYERS, Start, for_classes
 from .losses import Batch, detector_loss
 from .optimiser import Optimiser, strategy_for
 from .rcnn import build_detector, detection_graph
@@ -29,7 +29,7 @@ class Trainer(ABC):
 
     def __init__(self, study: Study, sampler: CropSampler | PatchSampler, start: Start | None = None) -> None:
         tf_keras.utils.set_random_seed(study.training.seed)
-        self.study, self.sampler, self._start = study, sampler, start
+        self.study, self.sampler = study, sampler
         self.step_count = step_count(study.training, sampler.epoch_size)
         has_gpu, strategy = bool(tf.config.list_physical_devices("GPU")), strategy_for(study.training.batch_size)
         # Half precision is 1.6 times as fast on processors that have it, and far slower on the others.
@@ -40,6 +40,9 @@ class Trainer(ABC):
         with strategy.scope():
             self._learner = self._build("mixed_bfloat16" if use_bfloat16 else "float32")
         self._optimiser = Optimiser(self._learner.trainable_variables, self._loss, study.training, strategy)
+        self._start_weights = self._adapted(start) if start else []
+        self._pull = start.pull(study.classes, sampler.slide_count) if start else 0.0
+        self._pull_back = tf.function(self._towards_start, autograph=False)
         self._drawing = ThreadPoolExecutor(1)
         self._next_batch: Any = None
 
@@ -49,12 +52,8 @@ class Trainer(ABC):
 
     def set_first_weights(self) -> None:
         """Those of the model to fine-tune, or else ImageNet's in the backbone."""
-        if self._start:
-            weights, classes = [], (self._start.card.study.classes, self.study.classes)
-            for variable, learnt in zip(self._learner.weights, self._start.weights, strict=True):
-                is_classifier = "detection-scores" in variable.name
-                weights.append(for_classes(learnt, variable.numpy(), *classes) if is_classifier else learnt)
-            self._learner.set_weights(weights)
+        if self._start_weights:
+            self._learner.set_weights(self._start_weights)
             return
         if self.study.network.weights:
             parts = [self._learner.backbone, getattr(self._learner, "tail", None)]
@@ -67,6 +66,8 @@ class Trainer(ABC):
         """One step, while the next batch is drawn. Returns the loss."""
         batch, drawing = self._next_batch or self.sampler.batch(), self._drawing.submit(self.sampler.batch)
         loss, findings = self._optimiser.step(self._as_arrays(batch), learning_rate)
+        if self._pull:
+            self._pull_back(tf.constant(self._pull * learning_rate / self.study.training.learning_rate, tf.float32))
         self._next_batch = drawing.result()
         self._note(batch, findings)
         return loss
@@ -87,6 +88,18 @@ class Trainer(ABC):
     def restore(self, state: list[np.ndarray]) -> None:
         for variable, value in zip(self._variables(), state, strict=True):
             variable.assign(value)
+
+    def _adapted(self, start: Start) -> list[np.ndarray]:
+        classes = start.card.study.classes, self.study.classes
+        return [
+            for_classes(learnt, variable.numpy(), *classes) if "detection-scores" in variable.name else learnt
+            for variable, learnt in zip(self._learner.weights, start.weights, strict=True)
+        ]
+
+    def _towards_start(self, share: tf.Tensor) -> None:
+        pairs = zip(self._learner.weights, self._start_weights, strict=True)
+        for variable, first in [pair for pair in pairs if pair[0].trainable][FIRST_LAYERS:]:
+            variable.assign_add(share * (first.astype(np.float32) - variable))
 
     def _variables(self) -> list[tf.Variable]:
         return [*self._learner.weights, *self._optimiser.variables]

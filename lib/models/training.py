@@ -24,7 +24,6 @@ MAX_SECONDS_AT_RISK = 600  # between two checkpoints
 SAVING_SHARE = 0.05  # of the time: a large network is not saved at every log row
 VALIDATE_AT_SHARES = (0.2, 0.4, 0.6, 0.75, 0.875)
 VALIDATION_SHARE = 0.08  # of the time; once it is used up, only the end is validated
-TUNED_SHARES, MIN_BLEND_SLACK = (0.25, 0.5, 0.75, 1.0), 0.03  # the slack is in F
 
 
 def train(
@@ -83,28 +82,6 @@ def train(
     write_bytes(model_dir / "training.png", training_plot(_log_table(progress)))
     trainer.network.set_weights(chosen_weights)
     return progress
-
-
-def blend_with_start(trainer: Trainer, judge: Callable[..., Verdict]) -> float:
-    """Move fine-tuned weights back towards the first ones, while that costs little. Returns the share kept.
-
-    A few slides make a model forget the others. A blend of both weights knows both (Wortsman et al. 2022).
-    """
-    tuned = trainer.network.get_weights()
-    trainer.set_first_weights()
-    first = trainer.weights()
-
-    def set_share(share: float) -> None:
-        trainer.network.set_weights([old + share * (new - old) for old, new in zip(first, tuned, strict=True)])
-
-    verdicts = {}
-    for share in TUNED_SHARES:
-        set_share(share)
-        verdicts[share] = judge(trainer.predict, is_final=False)
-    best = max(verdicts.values(), key=lambda each: each.f1)
-    enough = best.f1 - max(best.standard_error, MIN_BLEND_SLACK)
-    set_share(chosen := min(share for share, each in verdicts.items() if each.f1 >= enough))
-    return chosen
 
 
 def _log_table(progress: Progress) -> pd.DataFrame:

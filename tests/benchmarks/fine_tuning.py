@@ -49,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("sheet", "train", "folder"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--stain", choices=STAINS, default="bleached")
+    parser.add_argument("--stain", choices=STAINS, default="green")
     parser.add_argument("--minutes", default="5")
     args = parser.parse_args()
     slides, folder = read_sheet(args.sheet), args.folder.resolve()
