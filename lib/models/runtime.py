@@ -30,6 +30,7 @@ class Predictor:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = CORE_COUNT if is_large else 1
         options.enable_mem_pattern = False  # windows differ in size
+        options.log_severity_level = 3  # errors only: its warnings are about graphs, which users cannot mend
         if GPU in onnxruntime.get_available_providers():
             onnxruntime.preload_dlls()
             providers.insert(0, (GPU, {"cudnn_conv_algo_search": "HEURISTIC"}))  # or each new size is tried out first
