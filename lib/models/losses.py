@@ -97,13 +97,19 @@ def _proposal_loss(
     targets = tf.cast(is_object, tf.float32)
     losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits) * tf.cast(is_object | is_background, tf.float32)
     counted = _count(is_object | is_background if training.sampled_anchors else is_object)
-    score_loss = tf.reduce_sum(losses) / tf.cast(tf.maximum(tf.reduce_sum(counted), logits.shape[0]), tf.float32)
+    divisor = tf.cast(tf.maximum(tf.reduce_sum(counted), logits.shape[0]), tf.float32)
     boxes = tf.gather(batch.boxes, tf.argmax(overlaps, axis=2), batch_dims=1)
 
     far_from_objects = tf.sigmoid(logits) * tf.cast(is_background & (best_overlap < 0.05), tf.float32)
     worst = tf.gather(anchors, tf.argmax(far_from_objects, axis=1), batch_dims=1)
-    loss = score_loss + _box_loss(codes, anchors, boxes, is_object, training)
-    return loss, tf.reduce_max(far_from_objects, axis=1), _centres_yx(worst)[:, ::-1]
+    box_loss = _box_loss(codes, anchors, boxes, is_object, training)
+    if training.sampled_anchors:  # over the same anchors as the scores, or it would outweigh them a hundredfold
+        box_loss *= tf.cast(tf.reduce_sum(_count(is_object)), tf.float32) / divisor
+    return (
+        tf.reduce_sum(losses) / divisor + box_loss,
+        tf.reduce_max(far_from_objects, axis=1),
+        _centres_yx(worst)[:, ::-1],
+    )
 
 
 def _box_loss(
