@@ -50,9 +50,8 @@ def _save_lobuli(folder: Path, zoning: Zoning, slide: Slide) -> None:
 
 def _save_zones(folder: Path, zoning: Zoning, section: Section, zone_count: int, slide: Slide) -> None:
     write_label_pyramid(folder / "zones.ome.tif", zones_of(zoning.portality, zone_count) * ~section.is_gap, GRID_MPP)
-    bands = bands_of(
-        np.ma.masked_array(zoning.portality, section.is_gap.copy()), np.linspace(0, 1, zone_count + 1), 0.3
-    )
+    portality = np.ma.masked_array(zoning.portality, section.is_gap.copy())  # contourpy adds the NaNs to this mask
+    bands = bands_of(portality, np.linspace(0, 1, zone_count + 1), 0.3)
     zones = (
         Annotation(f"zone {zone}", shapely.multipolygons(scaled(band, GRID_MPP / slide.mpp)))
         for zone, band in enumerate(bands, start=1)
